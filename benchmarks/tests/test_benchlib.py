@@ -1,0 +1,134 @@
+"""The statistics and parsers of the benchmark library."""
+
+import argparse
+import io
+import tempfile
+import unittest
+from contextlib import redirect_stderr
+from pathlib import Path
+
+from benchlib import counts, hugepages
+from benchlib.cli import BenchError, positive
+from benchlib.cluster import log_complaints, workspace
+from benchlib.pgbench import processed, steady_rate
+from benchlib.report import comparison
+from benchlib.rounds import Ratio, alternate, figure, ratio
+
+
+def reports(*pairs: tuple[float, float], failed: int = 0) -> list[str]:
+    """Return pgbench's progress lines for pairs of time and TPS."""
+    return [
+        f"progress: {1700000000 + time:.3f} s, {tps:.1f} tps, "
+        f"lat 0.2 ms stddev 0.1, {failed} failed\n"
+        for time, tps in pairs
+    ]
+
+
+class RoundsTest(unittest.TestCase):
+    def test_ratio_pairs_the_rounds(self) -> None:
+        # The ratio of the medians would be 1.
+        self.assertEqual(ratio([20, 40, 10], [10, 20, 40]), Ratio(2, 0.25, 2))
+
+    def test_ratio_refuses_a_missing_round_or_a_zero(self) -> None:
+        self.assertRaises(ValueError, ratio, [1, 2], [1])
+        self.assertRaises(BenchError, ratio, [1], [0])
+
+    def test_sides_take_turns_to_go_first(self) -> None:
+        clock = iter(range(9))
+        with redirect_stderr(io.StringIO()):
+            samples = alternate("", dict.fromkeys("abc"), 3, lambda _: next(clock))
+        self.assertEqual(samples, {"a": [0, 5, 7], "b": [1, 3, 8], "c": [2, 4, 6]})
+
+    def test_figure(self) -> None:
+        self.assertEqual(
+            [figure(value) for value in (43210.4, 99.96, 12.345, 4, 0.01234)],
+            ["43,210", "100", "12.3", "4.00", "0.0123"],
+        )
+
+    def test_comparison(self) -> None:
+        cases = {"x": {"vanilla": [100.0, 200.0], "ours": [150.0, 500.0]}}
+        self.assertEqual(
+            comparison("TPS", cases).splitlines(),
+            [
+                "| TPS, median | vanilla | ours |",
+                "| ----------- | ------: | ---: |",
+                "| x           |     150 |  325 |",
+                "",
+                "| Ratio to vanilla, median (range) |             ours |",
+                "| -------------------------------- | ---------------: |",
+                "| x                                | 2.00 (1.50-2.50) |",
+            ],
+        )
+
+
+class PgbenchTest(unittest.TestCase):
+    def test_only_the_window_counts(self) -> None:
+        lines = reports((4, 1), (5, 2), (6.01, 3), (7, 100), (8, 100), (9, 4))
+        self.assertAlmostEqual(steady_rate(lines, warmup=3, seconds=2), 100)
+
+    def test_reports_are_weighted_by_their_length(self) -> None:
+        lines = reports((1, 1), (2, 100), (5, 200))
+        self.assertAlmostEqual(steady_rate(lines, warmup=1, seconds=4), 175)
+
+    def test_trouble_is_an_error(self) -> None:
+        for lines in (
+            reports((1, 5)),
+            reports((1, 5), (2, 5), failed=10),
+            ["pgbench: error: client 3 aborted\n", *reports((1, 5), (2, 5))],
+        ):
+            with self.subTest(lines):
+                self.assertRaises(BenchError, steady_rate, lines, 1, 1)
+
+    def test_summary(self) -> None:
+        summary = (
+            "number of transactions actually processed: 1234\n"
+            "number of failed transactions: {} (0.000%)\n"
+        )
+        self.assertEqual(processed(summary.format(0)), 1234)
+        self.assertRaises(BenchError, processed, summary.format(1))
+        self.assertRaises(BenchError, processed, "")
+
+
+class CountsTest(unittest.TestCase):
+    def test_slope_drops_the_fixed_cost(self) -> None:
+        self.assertEqual(counts.slope(lambda n: 5000 + 7 * n, 10, 110), 7)
+
+    def test_totals(self) -> None:
+        self.assertEqual(counts.callgrind_total("summary: 9\n1 2\ntotals: 12\n"), 12)
+        self.assertEqual(counts.strace_total("   7 read\n-----\n  19 total\n"), 19)
+        self.assertRaises(BenchError, counts.callgrind_total, "events: Ir\n")
+        self.assertRaises(BenchError, counts.strace_total, "")
+
+
+class SetUpTest(unittest.TestCase):
+    def test_log_complaints(self) -> None:
+        bad = [
+            "[1] ERROR:  division by zero",
+            "[1] LOG:  could not accept new connection: Too many open files",
+            "[1] LOG:  client backend (PID 2) was terminated by signal 11",
+            'TRAP: failed Assert("false")',
+        ]
+        good = [
+            "[1] LOG:  checkpoint starting",
+            "[1] ERROR:  canceling autovacuum task",
+        ]
+        self.assertEqual(log_complaints("\n".join(good + bad)), bad)
+
+    def test_positive(self) -> None:
+        self.assertEqual(positive("12"), 12)
+        for text in ("0", "-1", "1.5", ""):
+            self.assertRaises(argparse.ArgumentTypeError, positive, text)
+
+    def test_huge_pages_are_given_back_after_a_failure(self) -> None:
+        with tempfile.TemporaryDirectory() as directory:
+            pool = Path(directory, "nr_hugepages")
+            pool.write_text("3\n")
+            with self.assertRaises(KeyError), hugepages.reserved(10, pool):
+                self.assertEqual(pool.read_text(), "13")
+                raise KeyError
+            self.assertEqual(pool.read_text(), "3")
+
+    def test_workspace_is_removed_after_a_failure(self) -> None:
+        with self.assertRaisesRegex(BenchError, "no PostgreSQL"), workspace() as space:
+            space.install(space.path / "missing")
+        self.assertFalse(space.path.exists())
