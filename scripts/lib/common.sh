@@ -1,0 +1,140 @@
+# shellcheck shell=sh disable=SC2034
+# Shared by the shell scripts, which set $root to the project's directory.
+
+set -eu
+unset CDPATH
+: "${root:?}"
+
+# The account that runs servers must be able to read what root builds.
+umask 022
+
+version_suffix=' (threads 1.0)'
+
+# Holds that account's home, and builds that it could not otherwise reach.
+system_dir=/var/lib/postgresql-threads
+
+die()
+{
+	printf 'error: %s\n' "$*" >&2
+	exit 1
+}
+
+note()
+{
+	printf '%s\n' "$*" >&2
+}
+
+have()
+{
+	command -v "$1" >/dev/null 2>&1
+}
+
+need()
+{
+	for tool; do
+		have "$tool" || die "\"$tool\" is not installed; install it and try again"
+	done
+}
+
+is_root()
+{
+	[ "$(id -u)" -eq 0 ]
+}
+
+# Print $1 as one word of shell input.
+quote()
+{
+	printf "'%s'" "$(printf '%s\n' "$1" | sed "s/'/'\\\\''/g")"
+}
+
+# Print the value of $1 in upstream.conf.
+pinned()
+{
+	sed -n "s/^$1=//p" "$root/upstream.conf"
+}
+
+# Can every user reach the directory $1?
+reachable_by_all()
+{
+	[ -n "$(find "$1" -prune -perm -o=x)" ] &&
+		{ [ "$1" = / ] || reachable_by_all "$(dirname "$1")"; }
+}
+
+# Create build/ if need be, and set $build to its physical path.
+#
+# Root must run servers as another user, who may be unable to enter the
+# project's directory.  build/ is then a link to a place that the user can.
+find_build()
+{
+	if [ ! -d "$root/build" ]; then
+		if is_root && ! reachable_by_all "$root"; then
+			mkdir -p "$system_dir"
+			build=$(mktemp -d "$system_dir/build.XXXXXX")
+			chmod 755 "$build"
+			ln -sfn "$build" "$root/build"
+			note "Other users cannot enter $root, so build/ is a link to $build."
+		else
+			mkdir "$root/build"
+		fi
+	fi
+	build=$(cd "$root/build" && pwd -P)
+	case $build in
+		*[[:space:]\'\"\\\$\`#%:\;\&\|\(\)\<\>*?,]*)
+			die "PostgreSQL's makefiles cannot work in \"$build\"; move the project to a path without spaces or punctuation, or make build/ a link to one" ;;
+	esac
+}
+
+# Is this root, working in another user's build, as in "sudo make install"?
+in_foreign_build()
+{
+	is_root && [ -z "$(find "$build" -prune -user 0)" ]
+}
+
+# Set $server_user to the account that runs servers: the caller, or for root
+# the owner of build/, or else a system account that is created on first use.
+find_server_user()
+{
+	if ! is_root; then
+		server_user=$(id -u)
+	elif in_foreign_build; then
+		server_user=$(stat -c %u "$build")
+	else
+		server_user=pgthreads
+		if ! id "$server_user" >/dev/null 2>&1; then
+			note "PostgreSQL does not run as root; creating the system account \"$server_user\"."
+			mkdir -p "$system_dir"
+			PATH=$PATH:/usr/sbin useradd --system --user-group --create-home \
+				--home-dir "$system_dir/home" --shell /bin/sh "$server_user"
+		fi
+	fi
+	as_server_user test -x "$build" ||
+		die "user \"$server_user\", who runs the server, cannot enter $build; allow that, or run \"make save\", remove build/ and try again"
+}
+
+# Run a command as $server_user.
+as_server_user()
+{
+	if is_root; then
+		setpriv --reuid "$server_user" --regid "$(id -g "$server_user")" --init-groups \
+			env -u XDG_CACHE_HOME -u XDG_CONFIG_HOME -u XDG_RUNTIME_DIR -u CCACHE_DIR -u TMPDIR \
+			HOME="$(getent passwd "$server_user" | cut -d: -f6)" \
+			USER="$(id -un "$server_user")" LOGNAME="$(id -un "$server_user")" "$@"
+	else
+		"$@"
+	fi
+}
+
+# Create the directory $1, owned by $server_user.
+make_server_dir()
+{
+	mkdir -p "$1"
+	if is_root; then
+		chown "$server_user:$(id -g "$server_user")" "$1"
+	fi
+}
+
+# Print the files that the series, or work not yet committed, adds to the tree.
+our_files()
+{
+	"$root/scripts/tree" new-files
+}
