@@ -16,7 +16,7 @@ Counter = Callable[[Cluster, Workload], int]
 
 def callgrind_total(profile: str) -> int:
     """Return the number of instructions in a callgrind output file."""
-    total = re.search(r"^totals: (\d+)", profile, re.M)
+    total = re.search(r"^totals: (\d+)", profile, re.MULTILINE)
     if not total:
         raise BenchError("callgrind's output has no total")
     return int(total[1])
@@ -24,7 +24,7 @@ def callgrind_total(profile: str) -> int:
 
 def strace_total(summary: str) -> int:
     """Return the number of calls in the summary of `strace -c -U calls,name`."""
-    total = re.search(r"^\s*(\d+) total$", summary, re.M)
+    total = re.search(r"^\s*(\d+) total$", summary, re.MULTILINE)
     if not total:
         raise BenchError("strace's summary has no total")
     return int(total[1])
@@ -49,7 +49,10 @@ def instructions(cluster: Cluster, workload: Workload) -> int:
         f"--callgrind-out-file={cluster.socket_dir}/count.%p",
     ]
     # A process that was killed at shutdown leaves an empty file.
-    return sum(map(callgrind_total, filter(None, _outputs(cluster, tool, workload))))
+    total = sum(map(callgrind_total, filter(None, _outputs(cluster, tool, workload))))
+    if total == 0:
+        raise BenchError(f"callgrind saw no backend of the {cluster.side.name} server")
+    return total
 
 
 def system_calls(cluster: Cluster, workload: Workload) -> int:

@@ -46,7 +46,7 @@ def steady_rate(lines: Iterable[str], warmup: int, seconds: int) -> float:
 def processed(summary: str) -> int:
     """Return the number of transactions in pgbench's summary, if none failed."""
     done = re.search(
-        r"^number of transactions actually processed: (\d+)", summary, re.M
+        r"^number of transactions actually processed: (\d+)", summary, re.MULTILINE
     )
     if not done or "\nnumber of failed transactions: 0 " not in summary:
         raise BenchError(f"pgbench did not complete every transaction:\n{summary}")

@@ -58,12 +58,16 @@ def _commit() -> str:
 
 def describe(installs: Mapping[str, Install]) -> str:
     """Describe the machine, the commit and the named installations."""
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    model = re.search(
+        r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE
+    )
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     lines = [
-        f"Machine: {model[1] if model else platform.machine()}, "
-        f"{len(os.sched_getaffinity(0))} CPUs, {memory / 2**30:.0f} GB, "
-        f"Linux {platform.release()}, {' '.join(platform.libc_ver())}",
+        (
+            f"Machine: {model[1] if model else platform.machine()}, "
+            f"{len(os.sched_getaffinity(0))} CPUs, {memory / 2**30:.0f} GB, "
+            f"Linux {platform.release()}, {' '.join(platform.libc_ver())}"
+        ),
         f"Commit: {_commit()}",
     ]
     for name, install in installs.items():
