@@ -1,0 +1,326 @@
+/*-------------------------------------------------------------------------
+ *
+ * launch_thread.c
+ *	  Starting and ending the threads that stand in for child processes.
+ *
+ * The postmaster sees a thread much as it sees a process: launching returns a
+ * pid, and reaping returns that pid with a wait status.  Threads are never
+ * reused, since a fresh one is the only sure way to reset every variable.
+ *
+ * A thread that has ended stays until it is reaped, like a zombie.  Otherwise
+ * its ID could go to a new thread while the postmaster still knows the old one
+ * by it.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/backend/postmaster/launch_thread.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#ifdef USE_THREADED_SERVER
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "access/xlogrecovery.h"
+#include "lib/ilist.h"
+#include "libpq/pqsignal.h"
+#include "postmaster/launch_thread.h"
+#include "postmaster/pm_snapshot.h"
+#include "postmaster/thread_crash.h"
+#include "postmaster/thread_signal.h"
+#include "storage/session_fd.h"
+#include "storage/thread_wait.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+#include "utils/session_malloc.h"
+#include "utils/thread_libc.h"
+
+/* The most stack a thread gets unless max_stack_depth calls for more */
+#define MAX_DEFAULT_STACK	((ssize_t) 64 * 1024 * 1024)
+
+/* Thread-local variables and the alternate signal stack come out of the stack. */
+#define STACK_OVERHEAD		((size_t) 512 * 1024)
+
+/* Larger than any stack frame, so that an overflow cannot skip over it */
+#define STACK_GUARD_SIZE	((size_t) 1024 * 1024)
+
+/*
+ * The postmaster fills this in and lends it to the thread, which frees it once
+ * it has been reaped.
+ */
+typedef struct ChildThread
+{
+	BackendType type;
+	int			child_slot;
+	int			thread_slot;
+	ssize_t		stack_limit;
+	PostmasterSnapshot *snapshot;
+	bool		reached_consistency;
+	bool		has_client;
+	ClientSocket client_sock;
+
+	/* set by the thread, before it joins ended_threads */
+	pid_t		tid;
+	int			exit_code;
+	dlist_node	link;
+
+	sem_t		reaped;
+
+	size_t		startup_data_len;
+	uint64		startup_data[FLEXIBLE_ARRAY_MEMBER];
+} ChildThread;
+
+/* Threads waiting to be reaped, protected by ended_lock */
+static pg_global dlist_head ended_threads;
+static pg_global pthread_mutex_t ended_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* In the postmaster: threads launched and not yet reaped */
+static session_local int num_threads;
+
+/* In a child */
+static session_local ChildThread *me;
+static session_local sigjmp_buf *exit_jump;
+
+/*
+ * Do what fork() and the child's half of postmaster_child_launch() would.
+ */
+static void
+run_child(void)
+{
+	InitSessionLocalVariables();
+	MyProcPid = me->tid;
+	IsUnderPostmaster = true;
+	whereToSendOutput = DestNone;
+	reachedConsistency = me->reached_consistency;
+	(void) set_stack_base();
+	pqinitmask();
+
+	MemoryContextInit();
+	InheritPostmasterState(me->snapshot);
+	InitPostmasterChild();
+	InheritPreloadedLibraries(me->snapshot);
+
+	PostmasterChildMain(me->type, me->child_slot,
+						me->startup_data_len ? me->startup_data : NULL,
+						me->startup_data_len,
+						me->has_client ? &me->client_sock : NULL);
+}
+
+static void *
+thread_main(void *arg)
+{
+	char		crash_stack[CRASH_STACK_SIZE];
+	sigjmp_buf	jump;
+
+	me = arg;
+	me->tid = gettid();
+	exit_jump = &jump;
+	OccupyThreadSlot(me->thread_slot);
+	SetCrashIdentity(me->type, crash_stack);
+
+	if (sigsetjmp(jump, 0) == 0)
+		run_child();
+
+	SetCrashIdentity(me->type, NULL);
+	VacateThreadSlot();
+
+	pthread_mutex_lock(&ended_lock);
+	dlist_push_tail(&ended_threads, &me->link);
+	pthread_mutex_unlock(&ended_lock);
+	WakePostmaster();
+
+	while (sem_wait(&me->reaped) != 0)
+		Assert(errno == EINTR);
+	sem_destroy(&me->reaped);
+	free(me);
+	return NULL;
+}
+
+/*
+ * exit() for a child thread: give back what the kernel would have.
+ *
+ * If a callback fails we come here again, and go on with the remaining ones.
+ */
+void
+ExitChildThread(int code)
+{
+	sigset_t	signals = BlockSig;
+
+	me->exit_code = code;
+
+	/* Handlers would use what is about to be freed; crashes stay possible. */
+	sigaddset(&signals, SIGQUIT);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	DeleteThreadTimer();
+
+	/* A client that waits for this may count on its PGPROC being free. */
+	whereToSendOutput = DestNone;
+	if (me->has_client)
+	{
+		me->has_client = false;
+		close(me->client_sock.sock);
+	}
+
+	ReleaseThreadLocale();
+	RunThreadExitCallbacks();
+	CloseThreadDescriptors();
+
+	MyBgworkerEntry = NULL;
+	ReleaseThreadMemory();
+
+	/* pthread_exit() would unwind through the C++ frames of libraries */
+	siglongjmp(*exit_jump, 1);
+}
+
+/*
+ * How deep this thread's stack may grow; its counterpart of RLIMIT_STACK.
+ */
+ssize_t
+ChildThreadStackLimit(void)
+{
+	return me->stack_limit;
+}
+
+/*
+ * Return the kernel's ID for a thread that has not been reaped.
+ *
+ * Waiting for the thread to tell would hold up new connections on a busy
+ * machine, and glibc has no call for it before 2.42.  But the ID of a thread's
+ * CPU clock is part of the kernel's ABI: the complement of the thread ID,
+ * above three bits for the kind of clock.
+ */
+static pid_t
+thread_id(pthread_t thread)
+{
+	clockid_t	clock;
+
+	if (pthread_getcpuclockid(thread, &clock) != 0)
+		elog(PANIC, "could not identify new thread");
+	return (pid_t) (~(uint32) clock >> 3);
+}
+
+static int
+start_thread(ChildThread *child, pthread_t *thread)
+{
+	pthread_attr_t attr;
+	sigset_t	save_mask;
+	int			err;
+
+	pthread_attr_init(&attr);
+	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setguardsize(&attr, STACK_GUARD_SIZE);
+	pthread_attr_setstacksize(&attr, child->stack_limit + STACK_OVERHEAD);
+
+	/* Signals must wait until the thread has handlers for them. */
+	sigprocmask(SIG_SETMASK, &BlockSig, &save_mask);
+	err = pthread_create(thread, &attr, thread_main, child);
+	sigprocmask(SIG_SETMASK, &save_mask, NULL);
+
+	pthread_attr_destroy(&attr);
+	return err;
+}
+
+/*
+ * Start a child as a thread.  Returns its pid, or -1 with errno set.  On
+ * success, the client's socket belongs to the thread.
+ */
+pid_t
+LaunchChildThread(BackendType child_type, int child_slot,
+				  const void *startup_data, size_t startup_data_len,
+				  const ClientSocket *client_sock)
+{
+	ChildThread *child;
+	pthread_t	thread;
+	int			err;
+
+	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);
+	if (child == NULL)
+		return -1;
+
+	child->thread_slot = AllocateThreadSlot();
+	if (child->thread_slot < 0)
+	{
+		free(child);
+		return -1;
+	}
+
+	child->type = child_type;
+	child->child_slot = child_slot;
+	child->stack_limit = Max(Min(get_stack_depth_rlimit(), MAX_DEFAULT_STACK),
+							 max_stack_depth * (ssize_t) 1024 + STACK_DEPTH_SLOP);
+	child->snapshot = PinPostmasterSnapshot();
+	child->reached_consistency = reachedConsistency;
+	child->has_client = (client_sock != NULL);
+	if (client_sock)
+		child->client_sock = *client_sock;
+	child->startup_data_len = startup_data_len;
+	if (startup_data_len > 0)
+		memcpy(child->startup_data, startup_data, startup_data_len);
+	sem_init(&child->reaped, 0, 0);
+
+	err = start_thread(child, &thread);
+	if (err != 0)
+	{
+		UnpinPostmasterSnapshot(child->snapshot);
+		FreeThreadSlot(child->thread_slot);
+		sem_destroy(&child->reaped);
+		free(child);
+		errno = err;
+		return -1;
+	}
+
+	num_threads++;
+	return thread_id(thread);
+}
+
+bool
+ChildThreadHasEnded(void)
+{
+	bool		result;
+
+	pthread_mutex_lock(&ended_lock);
+	result = !dlist_is_empty(&ended_threads);
+	pthread_mutex_unlock(&ended_lock);
+	return result;
+}
+
+/*
+ * waitpid(-1, exitstatus, WNOHANG) for threads.
+ */
+pid_t
+ReapChildThread(int *exitstatus)
+{
+	ChildThread *child = NULL;
+	pid_t		tid;
+
+	pthread_mutex_lock(&ended_lock);
+	if (!dlist_is_empty(&ended_threads))
+		child = dlist_container(ChildThread, link, dlist_pop_head_node(&ended_threads));
+	pthread_mutex_unlock(&ended_lock);
+
+	if (child == NULL)
+		return 0;
+
+	tid = child->tid;
+	*exitstatus = W_EXITCODE(child->exit_code & 0xFF, 0);
+	FreeThreadSlot(child->thread_slot);
+	UnpinPostmasterSnapshot(child->snapshot);
+	num_threads--;
+	sem_post(&child->reaped);
+	return tid;
+}
+
+int
+CountChildThreads(void)
+{
+	return num_threads;
+}
+
+#endif							/* USE_THREADED_SERVER */

@@ -1,0 +1,25 @@
+/*-------------------------------------------------------------------------
+ *
+ * session_fd.h
+ *	  File descriptors of a backend that is a thread.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/include/storage/session_fd.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SESSION_FD_H
+#define SESSION_FD_H
+
+extern void RaiseDescriptorLimit(void);
+extern uint64 OriginalDescriptorLimit(void);
+
+extern bool AdoptThreadDescriptor(int fd);
+extern void CloseThreadDescriptors(void);
+
+extern void CountCachedDescriptors(int change);
+extern bool CachedDescriptorsOverBudget(void);
+
+#endif							/* SESSION_FD_H */

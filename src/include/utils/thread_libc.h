@@ -1,0 +1,42 @@
+/*-------------------------------------------------------------------------
+ *
+ * thread_libc.h
+ *	  Thread-safe stand-ins for libc facilities with process-wide state.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/include/utils/thread_libc.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef THREAD_LIBC_H
+#define THREAD_LIBC_H
+
+/* The argument for getrusage() that means the calling backend */
+#ifdef USE_THREADED_SERVER
+#define PG_RUSAGE_BACKEND	(IsThreadedServer ? RUSAGE_THREAD : RUSAGE_SELF)
+#else
+#define PG_RUSAGE_BACKEND	RUSAGE_SELF
+#endif
+
+/* One result of getopt(), and the state that it left */
+typedef struct ParsedOption
+{
+	int			flag;
+	char	   *arg;
+	int			next_index;
+} ParsedOption;
+
+extern ParsedOption *pg_parse_options(int argc, char *argv[], const char *optstring);
+
+extern char *pg_setlocale(int category, const char *locale);
+extern void ReleaseThreadLocale(void);
+
+extern void pg_fflush_all(void);
+extern void PrepareExportFile(const char *path);
+
+extern void thread_syslog(const char *ident, int facility, int level,
+						  const char *fmt,...) pg_attribute_printf(4, 5);
+
+#endif							/* THREAD_LIBC_H */
