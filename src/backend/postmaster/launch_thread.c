@@ -34,6 +34,7 @@
 #include "postmaster/launch_thread.h"
 #include "postmaster/pm_snapshot.h"
 #include "postmaster/thread_crash.h"
+#include "postmaster/thread_limits.h"
 #include "postmaster/thread_signal.h"
 #include "storage/session_fd.h"
 #include "storage/thread_wait.h"
@@ -229,7 +230,8 @@ start_thread(ChildThread *child, pthread_t *thread)
 
 /*
  * Start a child as a thread.  Returns its pid, or -1 with errno set.  On
- * success, the client's socket belongs to the thread.
+ * success, the client's socket belongs to the thread.  On failure,
+ * ThreadFailureDetail() names the limit.
  */
 pid_t
 LaunchChildThread(BackendType child_type, int child_slot,
@@ -240,13 +242,13 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	pthread_t	thread;
 	int			err;
 
-	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);
-	if (child == NULL)
+	if (client_sock && !AdmitClientThread(client_sock))
 		return -1;
 
-	child->thread_slot = AllocateThreadSlot();
-	if (child->thread_slot < 0)
+	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);
+	if (child == NULL || (child->thread_slot = AllocateThreadSlot()) < 0)
 	{
+		DiagnoseThreadFailure(0);
 		free(child);
 		return -1;
 	}
@@ -268,6 +270,8 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	err = start_thread(child, &thread);
 	if (err != 0)
 	{
+		errno = err;
+		DiagnoseThreadFailure(child->stack_limit + STACK_OVERHEAD + STACK_GUARD_SIZE);
 		UnpinPostmasterSnapshot(child->snapshot);
 		FreeThreadSlot(child->thread_slot);
 		sem_destroy(&child->reaped);

@@ -51,6 +51,7 @@
 #include "storage/ipc.h"
 #include "storage/thread_wait.h"
 #include "utils/ps_status.h"
+#include "utils/sanitizer.h"
 #include "utils/timestamp.h"
 
 #ifdef USE_THREADED_SERVER
@@ -122,6 +123,7 @@ static void
 become_server(void)
 {
 	static pg_global char crash_stack[CRASH_STACK_SIZE];
+	pg_time_t	epoch = 0;
 
 	/* Lock files and shared memory are for the supervisor to remove. */
 	on_exit_reset();
@@ -143,7 +145,7 @@ become_server(void)
 	IsUnderPostmaster = false;
 
 	/* The first call builds a table, which threads can then share. */
-	if (pg_gmtime(&(pg_time_t) {0}) == NULL)
+	if (pg_gmtime(&epoch) == NULL)
 		elog(FATAL, "out of memory");
 
 	ThreadedServerPid = MyProcPid;
@@ -306,7 +308,8 @@ next_signal(void)
 		return 0;
 	}
 
-	timeout = (struct timespec) {.tv_sec = ms / 1000,.tv_nsec = ms % 1000 * 1000000};
+	timeout.tv_sec = ms / 1000;
+	timeout.tv_nsec = ms % 1000 * 1000000;
 	signo = sigtimedwait(&supervisor_signals, NULL, &timeout);
 	return signo > 0 ? signo : 0;
 }
@@ -428,6 +431,7 @@ void
 ExitServerProcess(int code)
 {
 	shared->exited = true;
+	SanitizerCheckLeaks();
 
 	/* exit() would run destructors of libraries that threads may still be in */
 	_exit(code);

@@ -194,7 +194,7 @@ CrashOnSignal(int signo)
 				(void) timer_settime(timer, 0, &deadline, NULL);
 				backtrace_symbols_fd(frames, backtrace(frames, lengthof(frames)),
 									 backtrace_fd);
-				(void) timer_delete(timer);	/* a core dump may take longer */
+				(void) timer_delete(timer); /* a core dump may take longer */
 			}
 		}
 	}

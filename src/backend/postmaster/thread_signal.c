@@ -62,7 +62,7 @@ check_for_supervisor_death(void)
 }
 
 static void
-dispatch_signal(int signo, siginfo_t *info, void *context)
+dispatch_signal(int signo, siginfo_t * info, void *context)
 {
 	int			save_errno = errno;
 	bool		to_process = (info->si_code == SI_USER || info->si_code == SI_QUEUE);

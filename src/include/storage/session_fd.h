@@ -15,6 +15,13 @@
 
 extern void RaiseDescriptorLimit(void);
 extern uint64 OriginalDescriptorLimit(void);
+extern uint64 CurrentDescriptorLimit(void);
+extern void CountPermanentDescriptors(int count);
+extern void PlanDescriptorUse(void);
+
+extern bool DescriptorIsReserved(int fd);
+extern bool DescriptorIsLastResort(int fd);
+extern int	MoveDescriptorOutOfReserve(int fd);
 
 extern bool AdoptThreadDescriptor(int fd);
 extern void CloseThreadDescriptors(void);

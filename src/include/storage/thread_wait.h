@@ -24,6 +24,7 @@ extern void FreeThreadSlot(int slotno);
 extern void OccupyThreadSlot(int slotno);
 extern void VacateThreadSlot(void);
 extern void BindLatchToThread(Latch *latch);
+extern void DieAtNextWait(SIGNAL_ARGS);
 extern int	ThreadWaitBlock(const WaitEvent *events, int count, Latch *latch,
 							bool exit_on_postmaster_death, int timeout,
 							WaitEvent *occurred, int max_occurred);

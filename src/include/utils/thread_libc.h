@@ -34,7 +34,7 @@ extern char *pg_setlocale(int category, const char *locale);
 extern void ReleaseThreadLocale(void);
 
 extern void pg_fflush_all(void);
-extern void PrepareExportFile(const char *path);
+extern void PrepareExportFile(const char *path, mode_t mode);
 
 extern void thread_syslog(const char *ident, int facility, int level,
 						  const char *fmt,...) pg_attribute_printf(4, 5);

@@ -15,6 +15,11 @@
  * signals only for leases, which we don't take.  A thread remembers every
  * number it has been given, and in the end closes those that bear its mark.
  *
+ * Failing to open WAL or pg_control is a PANIC, so clients must not be able to
+ * use up the limit.  The kernel hands out the lowest free number, which lets
+ * us hold some in reserve without counting what libraries open: the highest
+ * numbers are not for sockets or cached files, only for passing needs.
+ *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
@@ -28,6 +33,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "miscadmin.h"
@@ -35,15 +41,23 @@
 #include "storage/session_fd.h"
 #include "utils/session_malloc.h"
 
-/* A thread may keep this many files in its VFD cache, whatever the budget. */
-#define MIN_CACHED_PER_THREAD	8
+/* A thread needs a socket, an eventfd, a WAL segment and a transient file. */
+#define UNCACHED_PER_THREAD		4
 
-/* Besides, it needs a socket, an eventfd, a WAL segment and a transient file. */
-#define RESERVED_PER_THREAD		(MIN_CACHED_PER_THREAD + 4)
+/* If the limit allows, it may cache this many files, whatever others do. */
+#define CACHED_PER_THREAD		8
 
 /* The soft limit that the server was started with, and the one in force */
 static static_singleton uint64 original_limit;
 static static_singleton uint64 current_limit;
+
+/* Descriptors that the supervisor has opened for good */
+static static_singleton uint64 num_permanent;
+
+/* See PlanDescriptorUse() */
+static static_singleton int64 first_reserved;
+static static_singleton int64 cached_per_thread;
+static static_singleton int64 cache_budget;
 
 /* Descriptors open in the VFD caches of all threads, and of this one */
 static pg_global pg_atomic_uint32 total_cached;
@@ -81,6 +95,92 @@ uint64
 OriginalDescriptorLimit(void)
 {
 	return original_limit;
+}
+
+/*
+ * Take descriptors that are opened along with shared memory, and never closed,
+ * out of the budget.
+ */
+void
+CountPermanentDescriptors(int count)
+{
+	num_permanent += count;
+}
+
+uint64
+CurrentDescriptorLimit(void)
+{
+	return current_limit;
+}
+
+/*
+ * Divide the limit among the reserve, the threads and their VFD caches.
+ *
+ * A thread can close only its own files, and an idle one closes none, so each
+ * that there can be has its share set aside.
+ */
+void
+PlanDescriptorUse(void)
+{
+	int64		limit = (int64) Min(current_limit, INT_MAX);
+	int64		available;
+	int64		share;
+
+	first_reserved = limit - Min(limit / 8, 256);
+	available = first_reserved - (int64) num_permanent;
+	share = available / MaxBackends - UNCACHED_PER_THREAD;
+
+	cached_per_thread = Min(Max(share, 1), CACHED_PER_THREAD);
+	cache_budget = Max(available - (cached_per_thread + UNCACHED_PER_THREAD) * MaxBackends,
+					   available / 4);
+
+	if (share < 1)
+		ereport(WARNING,
+				errmsg("the limit of %" PRId64 " open files may not suffice for \"%s\" = %d",
+					   limit, "max_connections", MaxConnections),
+				errdetail("All backends share this limit when they are threads."),
+				errhint("Raise the hard limit (\"ulimit -Hn\" or local equivalent) to at least %" PRId64 ".",
+						(int64) num_permanent + 256 +
+						(int64) (CACHED_PER_THREAD + UNCACHED_PER_THREAD) * MaxBackends));
+}
+
+/*
+ * Is this number one that should be given back soon?
+ */
+bool
+DescriptorIsReserved(int fd)
+{
+	return fd >= first_reserved;
+}
+
+/*
+ * Is it in the upper half of the reserve?  A thread that has no other file to
+ * close may keep one from the lower half.
+ */
+bool
+DescriptorIsLastResort(int fd)
+{
+	return fd >= (first_reserved + (int64) Min(current_limit, INT_MAX)) / 2;
+}
+
+/*
+ * Exchange a descriptor for the lowest free one, if that is not reserved.
+ * Returns whichever is then open, or -1 with errno set if neither is.
+ */
+int
+MoveDescriptorOutOfReserve(int fd)
+{
+	int			lower = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	if (lower < 0)
+		return fd;
+	if (DescriptorIsReserved(lower))
+	{
+		close(lower);
+		return fd;
+	}
+	close(fd);
+	return AdoptThreadDescriptor(lower) ? lower : -1;
 }
 
 /*
@@ -138,6 +238,22 @@ CloseThreadDescriptors(void)
 	CountCachedDescriptors(-my_cached);
 }
 
+#if defined(USE_ASSERT_CHECKING) && !defined(__SANITIZE_THREAD__)
+/*
+ * Closing a number that is not open does a process no harm, but here it could
+ * have been another thread's.  This replaces the C library's close(), for
+ * loaded libraries too.
+ */
+int
+close(int fd)
+{
+	int			rc = (int) syscall(SYS_close, fd);
+
+	Assert(rc == 0 || errno != EBADF || fd < 0 || getpid() != ThreadedServerPid);
+	return rc;
+}
+#endif
+
 /*
  * Account for files opened or closed by this thread's VFD cache.
  */
@@ -150,20 +266,12 @@ CountCachedDescriptors(int change)
 
 /*
  * Should this thread close a cached file before it opens another?
- *
- * A thread can close only its own files, and an idle one closes none, so the
- * reserve must hold for as many threads as there can be.
  */
 bool
 CachedDescriptorsOverBudget(void)
 {
-	int64		budget;
-
-	if (my_cached < MIN_CACHED_PER_THREAD)
-		return false;
-
-	budget = (int64) current_limit - (int64) RESERVED_PER_THREAD * MaxBackends;
-	return pg_atomic_read_u32(&total_cached) >= Max(budget, (int64) current_limit / 4);
+	return my_cached >= cached_per_thread &&
+		pg_atomic_read_u32(&total_cached) >= cache_budget;
 }
 
 #endif							/* USE_THREADED_SERVER */

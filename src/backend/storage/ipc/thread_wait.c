@@ -37,6 +37,7 @@
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/thread_wait.h"
+#include "tcop/tcopprot.h"
 
 /* Room for MAX_BACKENDS and as many that have yet to authenticate, twice */
 #define MAX_THREAD_SLOTS	(1 << 20)
@@ -61,6 +62,7 @@ static static_singleton Latch *postmaster_latch;
 
 static session_local int first_free_slot;
 static session_local int my_slot = -1;
+static session_local volatile sig_atomic_t die_at_next_wait;
 
 /*
  * Set up the slots, with the calling thread as the postmaster.
@@ -219,6 +221,25 @@ SignalOtherThreads(int signo)
 }
 
 /*
+ * Like die(), for code that counts on its handler to exit, and so may wait in
+ * a loop that never checks for interrupts.
+ */
+void
+DieAtNextWait(SIGNAL_ARGS)
+{
+	die_at_next_wait = true;
+	die(postgres_signal_arg);
+}
+
+static void
+set_pollfd(struct pollfd *entry, int fd, short conditions)
+{
+	entry->fd = fd;
+	entry->events = conditions;
+	entry->revents = 0;
+}
+
+/*
  * The poll() conditions that wait for the given socket events
  */
 static short
@@ -263,14 +284,22 @@ ThreadWaitBlock(const WaitEvent *events, int count, Latch *latch,
 	int			noccurred = 0;
 	int			rc;
 
+	if (die_at_next_wait && ProcDiePending && INTERRUPTS_CAN_BE_PROCESSED())
+	{
+		/* exit callbacks may wait too */
+		if (latch)
+			latch->maybe_sleeping = false;
+		ProcessInterrupts();
+	}
+
 	if (count >= SMALL_WAIT_SET)
 		fds = palloc_array(struct pollfd, count + 1);
 
-	fds[0] = (struct pollfd) {.fd = slots[my_slot].wakeup_fd,.events = POLLIN};
+	set_pollfd(&fds[0], slots[my_slot].wakeup_fd, POLLIN);
 	for (int i = 0; i < count; i++)
 	{
 		if (events[i].events & WL_SOCKET_MASK)
-			fds[nfds++] = (struct pollfd) {.fd = events[i].fd,.events = poll_conditions(events[i].events)};
+			set_pollfd(&fds[nfds++], events[i].fd, poll_conditions(events[i].events));
 		else if (events[i].events == WL_POSTMASTER_DEATH && !PostmasterIsAlive())
 			timeout = 0;
 	}

@@ -153,7 +153,7 @@ pg_fflush_all(void)
  * data files that other threads create.
  */
 void
-PrepareExportFile(const char *path)
+PrepareExportFile(const char *path, mode_t mode)
 {
 #ifndef WIN32
 	const mode_t all_rw = S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH;
@@ -163,14 +163,14 @@ PrepareExportFile(const char *path)
 	/* O_EXCL would not follow a symbolic link to a file yet to be made */
 	if (stat(path, &st) == 0 || errno != ENOENT)
 		return;
-	fd = BasicOpenFilePerm(path, O_CREAT | O_WRONLY | PG_BINARY, all_rw);
+	fd = BasicOpenFilePerm(path, O_CREAT | O_WRONLY | PG_BINARY, mode);
 	if (fd < 0)
 		return;
 
 	/* If a default ACL has overridden the umask, so be it. */
 	if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_size == 0 &&
-		(st.st_mode & all_rw) == (all_rw & ~pg_mode_mask))
-		(void) fchmod(fd, all_rw & ~(S_IWGRP | S_IWOTH));
+		(st.st_mode & all_rw) == (mode & ~pg_mode_mask))
+		(void) fchmod(fd, mode & ~(S_IWGRP | S_IWOTH));
 	close(fd);
 #endif
 }

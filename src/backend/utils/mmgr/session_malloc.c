@@ -167,13 +167,14 @@ void
 ReleaseThreadMemory(void)
 {
 	MemoryContext top = TopMemoryContext;
+	dlist_mutable_iter iter;
 
 	TopMemoryContext = CurrentMemoryContext = ErrorContext = NULL;
 	if (top)
 		MemoryContextDelete(top);
 	AllocSetEmptyFreelists();
 
-	while (!dlist_is_empty(&session_blocks))
-		free(dlist_container(SessionBlock, link,
-							 dlist_pop_head_node(&session_blocks)));
+	dlist_foreach_modify(iter, &session_blocks)
+		free(dlist_container(SessionBlock, link, iter.cur));
+	dlist_init(&session_blocks);
 }

@@ -1,0 +1,21 @@
+# src/test/modules/test_threads/Makefile
+
+PGFILEDESC = "test_threads - test code for the threaded server"
+
+MODULES = test_threads test_threads_unmarked
+
+EXTENSION = test_threads
+DATA = test_threads--1.0.sql
+
+TAP_TESTS = 1
+
+ifdef USE_PGXS
+PG_CONFIG = pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+else
+subdir = src/test/modules/test_threads
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+include $(top_srcdir)/contrib/contrib-global.mk
+endif

@@ -1,0 +1,146 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# At a limit that threads share, a new connection is refused with the name of
+# the limit, and the others carry on.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ThreadTest::Cluster;
+use ThreadTest::Utils;
+
+require_threads();
+
+my $node = ThreadTest::Cluster->create(
+	'main', conf => q{
+autovacuum = off
+max_connections = 60
+synchronous_commit = off
+log_statement = none
+authentication_timeout = 600
+});
+
+sub start_with
+{
+	system_or_bail('prlimit', @_, 'pg_ctl', 'start', '--wait',
+		'--pgdata' => $node->data_dir,
+		'--log' => $node->logfile);
+	$node->_update_pid(1);
+	return;
+}
+
+# A refusal is in the format of protocol version 2.
+sub refusal
+{
+	my ($session) = @_;
+	1 while defined $session->read_bytes(1e6);
+	return $session->{input};
+}
+
+# Open silent connections until one is refused.  Return its message, and them.
+sub flood
+{
+	my @silent;
+
+	until (grep { $_->has_input } @silent)
+	{
+		die 'no connection was refused' if @silent > 800;
+		push @silent, ThreadTest::Session->new($node);
+	}
+	return (refusal((grep { $_->has_input } @silent)[0]), @silent);
+}
+
+# Make every writer of WAL open a new segment.
+sub write_wal
+{
+	my ($session) = @_;
+
+	$session->query_safe(
+		'INSERT INTO t VALUES (1); SELECT pg_switch_wal(); INSERT INTO t VALUES (2)'
+	);
+	return $session->query('CHECKPOINT; SELECT count(*) % 2 FROM t');
+}
+
+sub wait_for_room
+{
+	wait_until('there is room', sub { $node->psql('postgres', 'SELECT') == 0 });
+	return;
+}
+
+start_with('--nofile=256');
+ok( $node->log_contains(
+		qr/WARNING: +the limit of 256 open files may not suffice/),
+	'a limit that is too low for max_connections draws a warning');
+
+my $session = $node->session;
+$session->query_safe(
+	q{CREATE TABLE t (n int);
+	  CREATE TABLE parts (n int) PARTITION BY LIST (n);
+	  DO $$ BEGIN FOR i IN 1 .. 100 LOOP
+	      EXECUTE format('CREATE TABLE p%s PARTITION OF parts FOR VALUES IN (%s)', i, i);
+	      INSERT INTO parts VALUES (i);
+	  END LOOP; END $$});
+
+my ($message, @silent) = flood();
+like($message, qr/limit of 256 open files \(RLIMIT_NOFILE\)/,
+	'silent clients are refused before they use up the descriptors');
+is(write_wal($session), 0, 'WAL can still be written');
+is($session->query('SELECT sum(n) FROM parts'), 5050, 'and tables be read');
+$_->hang_up foreach @silent;
+wait_for_room();
+$node->stop;
+
+start_with('--nofile=512');
+my @sessions = map { $node->session } 1 .. 50;
+is_deeply(
+	[ map { $_->query('UPDATE parts SET n = n; SELECT sum(n) FROM parts') } @sessions ],
+	[ (5050) x 50 ],
+	'idle sessions leave descriptors for the others');
+$node->stop;
+
+# The kernel counts the signals of all of this user's processes, so a server
+# with a lower limit would depend on what else is running.
+start_with('--sigpending=1000', '--nofile=' . `prlimit --nofile -o HARD --noheadings` =~ s/\s//gr);
+$session = $node->session;
+SKIP:
+{
+	skip 'needs a higher limit on open files', 2
+	  if `prlimit --nofile -o HARD --noheadings` < 8000;
+
+	($message, @silent) = flood();
+	like($message, qr/limit of 1000 queued signals \(RLIMIT_SIGPENDING\)/,
+		'connections are refused before their timers use up the signals');
+	is( $session->query('SET statement_timeout = 10; SELECT pg_sleep(1000)'),
+		'ERROR: canceling statement due to statement timeout',
+		'timeouts still work');
+	$_->hang_up foreach @silent;
+	wait_for_room();
+}
+
+my $pid = $node->server_pid;
+my $mapped = 1024 * (proc_status($pid, 'VmSize') =~ s/ kB//r);
+foreach my $case ([ nproc => 1, 'RLIMIT_NPROC' ], [ as => $mapped / 2, 'RLIMIT_AS' ])
+{
+	my ($resource, $value, $name) = @$case;
+	my $before = `prlimit --pid $pid --$resource -o SOFT --noheadings` =~ s/\s//gr;
+
+	system_or_bail('prlimit', "--pid=$pid", "--$resource=$value:");
+	($message, @silent) = flood();
+	system_or_bail('prlimit', "--pid=$pid", "--$resource=$before:");
+	like($message, qr/could not fork new process for connection: .*\n.*$name/,
+		"a thread that cannot be created for $name");
+	$_->hang_up foreach @silent;
+	is(write_wal($session), 0, 'harms no other');
+}
+$node->stop;
+
+ok(!$node->log_contains(qr/PANIC|terminated by|ignored signal/),
+	'the server never crashed or lost a signal');
+
+done_testing();

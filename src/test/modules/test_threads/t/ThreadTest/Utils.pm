@@ -1,0 +1,106 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# What the build and the machine offer, and what /proc says.
+
+package ThreadTest::Utils;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Carp;
+use Exporter 'import';
+use POSIX ();
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(usleep);
+
+our @EXPORT = qw(children_of have_locale is_running proc_status require_threads
+  signal_thread threaded wait_until);
+
+# The value of "multithreaded" given this configuration
+sub _mode
+{
+	my $dir = PostgreSQL::Test::Utils::tempdir;
+
+	append_to_file("$dir/postgresql.conf", $_[0]);
+	return (run_command([ 'postgres', '-C' => 'multithreaded', '-D' => $dir ]))
+	  [0];
+}
+
+my $threaded;
+
+INIT
+{
+	plan skip_all => 'threads are not supported by this build'
+	  if _mode('') eq 'off';
+	$threaded = !$ENV{TEMP_CONFIG} || _mode(slurp_file($ENV{TEMP_CONFIG})) eq 'on';
+}
+
+# Does a node use threads, unless the test says otherwise?
+sub threaded { return $threaded; }
+
+sub require_threads
+{
+	plan skip_all => 'testing "multithreaded = off"' unless $threaded;
+	return;
+}
+
+sub have_locale
+{
+	my ($name) = @_;
+	my $saved = POSIX::setlocale(POSIX::LC_TIME);
+	my $found = defined POSIX::setlocale(POSIX::LC_TIME, $name);
+
+	POSIX::setlocale(POSIX::LC_TIME, $saved);
+	return $found;
+}
+
+# Call a function until it returns something true, and return that.
+sub wait_until
+{
+	my ($what, $function) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	while (time < $deadline)
+	{
+		my $result = $function->();
+		return $result if $result;
+		usleep(10_000);
+	}
+	confess "timed out waiting until $what";
+}
+
+# A field of the status of a process or thread; empty if that is gone
+sub proc_status
+{
+	my ($pid, $field) = @_;
+	my $status = eval { slurp_file("/proc/$pid/status") } // '';
+
+	return $status =~ /^$field:\s*(.*)$/m ? $1 : '';
+}
+
+sub is_running
+{
+	return scalar(proc_status($_[0], 'State') =~ /^[^ZX]/);
+}
+
+# The processes that any thread of a process has started
+sub children_of
+{
+	my ($pid) = @_;
+
+	return grep { proc_status($_, 'PPid') eq $pid }
+	  grep { /^\d+$/ } slurp_dir('/proc');
+}
+
+# Send a signal to one backend, even if it is a thread.
+sub signal_thread
+{
+	my ($signal, $pid) = @_;
+
+	system_or_bail('pg_ctl', 'kill', $signal, $pid);
+	return;
+}
+
+1;

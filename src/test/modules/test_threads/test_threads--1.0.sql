@@ -1,0 +1,19 @@
+/* src/test/modules/test_threads/test_threads--1.0.sql */
+
+-- complain if script is sourced in psql, rather than via CREATE EXTENSION
+\echo Use "CREATE EXTENSION test_threads" to load this file. \quit
+
+CREATE FUNCTION test_threads_variables() RETURNS text
+	AS 'MODULE_PATHNAME' LANGUAGE C PARALLEL SAFE;
+
+CREATE FUNCTION test_threads_hold_resources() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_threads_release_files() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_threads_heap_in_use() RETURNS int8
+	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_threads_leak() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;
