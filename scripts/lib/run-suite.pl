@@ -35,7 +35,8 @@ if ($ARGV[0] eq '--validate')
 		die "error: $path: \"$test\" is neither a suite nor a TAP script\n"
 		  unless $test =~ m{/t/[^/]+\.pl$}
 		  ? -f "$source/$test"
-		  : $test !~ m{/$} && -f "$source/$test/Makefile";
+		  : $test !~ m{/$} && grep { -f "$source/$test/$_" }
+		  qw(Makefile GNUmakefile);
 	}
 	exit 0;
 }
