@@ -40,8 +40,10 @@
 #include "storage/thread_wait.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
+#include "utils/session_handle.h"
 #include "utils/session_malloc.h"
 #include "utils/thread_libc.h"
+#include "utils/thread_status.h"
 
 /* The most stack a thread gets unless max_stack_depth calls for more */
 #define MAX_DEFAULT_STACK	((ssize_t) 64 * 1024 * 1024)
@@ -125,10 +127,12 @@ thread_main(void *arg)
 	exit_jump = &jump;
 	OccupyThreadSlot(me->thread_slot);
 	SetCrashIdentity(me->type, crash_stack);
+	PublishThreadStatus();
 
 	if (sigsetjmp(jump, 0) == 0)
 		run_child();
 
+	WithdrawThreadStatus();
 	SetCrashIdentity(me->type, NULL);
 	VacateThreadSlot();
 
@@ -171,6 +175,7 @@ ExitChildThread(int code)
 
 	ReleaseThreadLocale();
 	RunThreadExitCallbacks();
+	ReleaseSessionHandles();
 	CloseThreadDescriptors();
 
 	MyBgworkerEntry = NULL;

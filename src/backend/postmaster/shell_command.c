@@ -45,6 +45,9 @@
 /* The most commands that can run at once, in the whole server */
 #define MAX_SHELL_COMMANDS	16384
 
+/* Programs that use select() rely on the usual limit on open files. */
+#define RESTORE_LIMIT		"ulimit -Sn " UINT64_FORMAT "; "
+
 typedef struct ShellCommand
 {
 	pg_atomic_uint32 owner;		/* thread ID, or 0 if the entry is free */
@@ -193,9 +196,8 @@ spawn_command(const char *command, char **envp, int fd, int target_fd)
 	if (cmd == NULL)
 		return NULL;
 
-	/* Programs that use select() rely on the usual limit on open files. */
 	snprintf(prelude, sizeof(prelude),
-			 "ulimit -Sn " UINT64_FORMAT "; exec /bin/sh -c \"$0\" sh",
+			 RESTORE_LIMIT "exec /bin/sh -c \"$0\" sh",
 			 OriginalDescriptorLimit());
 
 	posix_spawnattr_init(&attr);
@@ -326,6 +328,33 @@ thread_popen(const char *command, const char *mode)
 	return cmd ? cmd->stream : NULL;
 }
 
+/*
+ * Start a helper for this thread, with a socket as its standard input.  It
+ * gets the thread's signals, as any command does.  Returns NULL with errno set
+ * on failure.
+ */
+void *
+StartHelperCommand(const char *command, int sock)
+{
+	char	  **envp = command_environment();
+	ShellCommand *cmd = spawn_command(command, envp, sock, STDIN_FILENO);
+
+	free_environment(envp);
+	return cmd;
+}
+
+/*
+ * Kill a helper if it is still running, and reap it.
+ */
+void
+EndHelperCommand(void *helper)
+{
+	ShellCommand *cmd = helper;
+
+	(void) kill(cmd->pid, SIGKILL);
+	(void) finish_command(cmd);
+}
+
 #endif							/* USE_THREADED_SERVER */
 
 /*
@@ -354,6 +383,7 @@ pg_system(const char *command, const volatile sig_atomic_t *abandon)
 FILE *
 pg_popen(const char *command, const char *mode)
 {
+	char	   *limited = NULL;
 	FILE	   *stream;
 	int			save_errno;
 
@@ -362,6 +392,10 @@ pg_popen(const char *command, const char *mode)
 #ifdef USE_THREADED_SERVER
 	if (IsThreadedServer)
 		return thread_popen(command, mode);
+
+	/* The supervisor runs ssl_passphrase_command, and has raised the limit. */
+	if (OriginalDescriptorLimit() != 0)
+		command = limited = psprintf(RESTORE_LIMIT "%s", OriginalDescriptorLimit(), command);
 #endif
 
 	pqsignal(SIGPIPE, SIG_DFL);
@@ -369,6 +403,8 @@ pg_popen(const char *command, const char *mode)
 	stream = popen(command, mode);
 	save_errno = errno;
 	pqsignal(SIGPIPE, SIG_IGN);
+	if (limited)
+		pfree(limited);
 	errno = save_errno;
 	return stream;
 }

@@ -37,11 +37,13 @@
 #endif
 
 #include "libpq/pqsignal.h"
+#include "mb/thread_gettext.h"
 #include "miscadmin.h"
 #include "postmaster/fork_process.h"
 #include "postmaster/launch_thread.h"
 #include "postmaster/pm_snapshot.h"
 #include "postmaster/postmaster.h"
+#include "postmaster/sentinel.h"
 #include "postmaster/shell_command.h"
 #include "postmaster/supervisor.h"
 #include "postmaster/syslogger.h"
@@ -52,7 +54,9 @@
 #include "storage/thread_wait.h"
 #include "utils/ps_status.h"
 #include "utils/sanitizer.h"
+#include "utils/thread_status.h"
 #include "utils/timestamp.h"
+#include "utils/xml_threads.h"
 
 #ifdef USE_THREADED_SERVER
 
@@ -60,6 +64,9 @@
 #define KILL_SERVER_AFTER_MS	5000
 
 #define IDLE_EVENT_MS			60000
+
+/* SIGTERMs to both processes count as one request if they are this close. */
+#define SIGTERM_PAIR_MS			1000
 
 /*
  * Memory that both processes share.  Each field has one writer.  It is apart
@@ -73,7 +80,17 @@ typedef struct SupervisorShared
 	volatile bool ready;
 	volatile bool stopping;
 	bool		exited;			/* by way of ExitServerProcess() */
+
+	/* SIGTERMs that were sent to the server process, and the last sender */
+	volatile uint32 sigterm_count;
+	volatile pid_t sigterm_sender;
 } SupervisorShared;
+
+typedef struct ReceivedSigterm
+{
+	pid_t		sender;
+	TimestampTz time;			/* 0 if there has been none */
+} ReceivedSigterm;
 
 static static_singleton SupervisorShared *shared;
 
@@ -148,10 +165,14 @@ become_server(void)
 	if (pg_gmtime(&epoch) == NULL)
 		elog(FATAL, "out of memory");
 
+	InitGettextForThreads();
+	InitXmlForThreads();
+
 	ThreadedServerPid = MyProcPid;
 	MyProcPid = PostmasterPid;
 
 	InitThreadSlots();
+	PublishThreadStatus();
 	SetCrashIdentity(B_INVALID, crash_stack);
 	InitThreadSignals();
 	PublishPostmasterSnapshot();
@@ -169,6 +190,8 @@ ForkServerProcess(void)
 	told_ready = told_stopping = false;
 	kill_server_at = 0;
 
+	StartSentinel();
+
 	/* Being out of processes or memory is a likely aftermath of a crash. */
 	for (int attempts = 1; (server_pid = fork_process()) < 0; attempts++)
 	{
@@ -179,6 +202,8 @@ ForkServerProcess(void)
 
 	if (server_pid == 0)
 		become_server();
+	else
+		ReleaseSentinel();
 	return server_pid == 0;
 }
 
@@ -286,6 +311,48 @@ reap_children(SupervisorEvent *event)
 }
 
 /*
+ * Given the signal that we have just got, tell whether someone has now sent
+ * SIGTERM to both us and the server process.
+ *
+ * That is what pkill does, and systemd unless told otherwise.  With processes,
+ * it ends every session.  Here the server cannot act on its signal, so a smart
+ * shutdown would wait for idle sessions until the sender resorts to SIGKILL.
+ */
+static bool
+sigterm_reached_both(int signo, pid_t sender)
+{
+	static session_local ReceivedSigterm ours;
+	static session_local ReceivedSigterm servers;
+	static session_local uint32 seen_count;
+	uint32		count = shared->sigterm_count;
+
+	pg_read_barrier();
+	if (count != seen_count)
+	{
+		seen_count = count;
+		servers.sender = shared->sigterm_sender;
+		servers.time = GetCurrentTimestamp();
+	}
+	if (signo == SIGTERM)
+	{
+		ours.sender = sender;
+		ours.time = GetCurrentTimestamp();
+	}
+
+	if (ours.time == 0 || ours.sender != servers.sender ||
+		TimestampDifferenceExceeds(Min(ours.time, servers.time),
+								   Max(ours.time, servers.time), SIGTERM_PAIR_MS))
+		return false;
+
+	ereport(LOG,
+			errmsg("PID %d sent SIGTERM to both the supervisor and the server process",
+				   (int) ours.sender),
+			errdetail("This is taken as a request to end all sessions."));
+	ours.time = servers.time = 0;
+	return true;
+}
+
+/*
  * Wait for one of our signals, and return it, or 0 if none came in time.
  */
 static int
@@ -293,6 +360,7 @@ next_signal(void)
 {
 	long		ms = IDLE_EVENT_MS;
 	struct timespec timeout;
+	siginfo_t	info;
 	int			signo;
 
 	if (kill_server_at != 0)
@@ -310,8 +378,15 @@ next_signal(void)
 
 	timeout.tv_sec = ms / 1000;
 	timeout.tv_nsec = ms % 1000 * 1000000;
-	signo = sigtimedwait(&supervisor_signals, NULL, &timeout);
-	return signo > 0 ? signo : 0;
+	signo = sigtimedwait(&supervisor_signals, &info, &timeout);
+	if (signo <= 0)
+		return 0;
+
+	/* The server wakes us with SIGCHLD; no other signal may be replaced. */
+	if ((signo == SIGTERM || signo == SIGCHLD) &&
+		sigterm_reached_both(signo, info.si_pid))
+		return SIGINT;
+	return signo;
 }
 
 /*
@@ -389,6 +464,18 @@ void
 ReportServerProgress(const ServerProgress *progress)
 {
 	shared->progress = *progress;
+}
+
+/*
+ * Tell the supervisor of a SIGTERM that was sent to the server process.
+ */
+void
+ReportServerSigterm(pid_t sender)
+{
+	shared->sigterm_sender = sender;
+	pg_write_barrier();
+	shared->sigterm_count++;
+	(void) kill(PostmasterPid, SIGCHLD);
 }
 
 void

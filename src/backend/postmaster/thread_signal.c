@@ -31,6 +31,7 @@
 
 #include "miscadmin.h"
 #include "postmaster/shell_command.h"
+#include "postmaster/supervisor.h"
 #include "postmaster/thread_crash.h"
 #include "postmaster/thread_signal.h"
 #include "storage/ipc.h"
@@ -165,6 +166,8 @@ LogIgnoredSignals(void)
 					errdetail("Backends are threads of one process, and kill(2) cannot single one out."),
 					errhint("Use pg_cancel_backend(), pg_terminate_backend() or \"pg_ctl kill\" for a backend, or signal PID %d for the server.",
 							(int) PostmasterPid));
+		if (sender != 0 && signo == SIGTERM)
+			ReportServerSigterm((pid_t) sender - 1);
 	}
 }
 

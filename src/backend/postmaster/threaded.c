@@ -15,12 +15,14 @@
  * 	postmaster/launch_thread.c	starting and ending a thread
  * 	postmaster/pm_snapshot.c	what a new thread inherits
  * 	postmaster/supervisor.c		the process that outlives a crash
+ * 	postmaster/sentinel.c		the process that ends with the last session
  * 	postmaster/shell_command.c	system() and popen()
  * 	storage/ipc/thread_wait.c	latches and wait event sets
  * 	storage/file/session_fd.c	descriptors that end with their thread
  * 	utils/mmgr/session_malloc.c	memory that ends with its thread
  * 	utils/misc/guc_snapshot.c	settings that a new thread inherits
  * 	utils/misc/thread_libc.c	libc facilities with process-wide state
+ * 	utils/misc/thread_status.c	titles and memory sizes, for others to read
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *

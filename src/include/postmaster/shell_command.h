@@ -19,6 +19,9 @@ extern int	pg_system(const char *command, const volatile sig_atomic_t *abandon);
 extern FILE *pg_popen(const char *command, const char *mode);
 extern int	pg_pclose(FILE *stream);
 
+extern void *StartHelperCommand(const char *command, int sock);
+extern void EndHelperCommand(void *helper);
+
 extern void InitShellCommands(void);
 extern void SignalMyShellCommands(int signo);
 extern void KillOrphanedShellCommands(void);

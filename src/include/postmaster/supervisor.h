@@ -57,6 +57,7 @@ extern void CallWithoutLogging(void (*function) (void));
 
 /* In the postmaster of the server process */
 extern void ReportServerProgress(const ServerProgress *progress);
+extern void ReportServerSigterm(pid_t sender);
 extern void SignalSupervisedLogger(int signo);
 extern void NotifyServiceManager(bool ready);
 pg_noreturn extern void OutliveSupervisor(void);
