@@ -396,6 +396,23 @@ takes_default(Relation rel, AttrNumber attnum)
 }
 
 /*
+ * Must a new column go without the access method that its spec names?
+ *
+ * A foreign table stores nothing.  Any other table that cannot have a method
+ * must still be able to inherit from one that has, or a dump of the two could
+ * not be restored.
+ */
+static bool
+ignores_method(Relation rel, AttrNumber attnum)
+{
+	if (rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		return true;
+
+	return rel->rd_rel->relkind == RELKIND_RELATION && !is_heap(rel) &&
+		TupleDescAttr(rel->rd_att, attnum - 1)->attinhcount > 0;
+}
+
+/*
  * Finish a new column, whose pg_attribute row is visible and was made from
  * this spec, or from none.
  */
@@ -408,11 +425,10 @@ InitColumnCompression(Relation rel, AttrNumber attnum, const char *spec)
 		SetColumnCompression(rel, attnum, default_column_compression);
 	else if (cmethod != TOAST_AM_COMPRESSION)
 		return;
-	else if (rel->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
+	else if (!ignores_method(rel, attnum))
 		SetColumnCompression(rel, attnum, spec);
 	else
 	{
-		/* It stores nothing, but may have inherited a method. */
 		ColumnCompression none = {0};
 
 		WriteColumnCompression(copy_attribute(RelationGetRelid(rel), attnum),

@@ -43,7 +43,9 @@ InitThreadLimits(void)
 	limit.rlim_cur = limit.rlim_max;
 	if (setrlimit(RLIMIT_SIGPENDING, &limit) != 0)
 		elog(FATAL, "setrlimit failed: %m");
-	signal_limit = limit.rlim_cur;
+
+	/* gVisor reports a limit of 0, and enforces none. */
+	signal_limit = limit.rlim_cur > 0 ? limit.rlim_cur : RLIM_INFINITY;
 
 	PlanDescriptorUse();
 }

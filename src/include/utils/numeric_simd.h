@@ -18,7 +18,7 @@
  * Windows is left out because gcc does not align the stack for AVX there.
  */
 #if !defined(WIN32) && !defined(__CYGWIN__) && \
-	(__GNUC__ >= 8 || __clang_major__ >= 11)
+	(__GNUC__ >= 8 || __clang_major__ >= 13)
 #if defined(__x86_64__)
 #define USE_NUMERIC_X86
 #elif defined(__aarch64__) && defined(__ARM_NEON)

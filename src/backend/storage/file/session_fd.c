@@ -164,7 +164,21 @@ DescriptorIsLastResort(int fd)
 }
 
 /*
- * Exchange a descriptor for the lowest free one, if that is not reserved.
+ * Would the next file to be opened get such a number, or none?
+ */
+bool
+NextDescriptorIsLastResort(void)
+{
+	int			fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+
+	if (fd < 0)
+		return errno == EMFILE;
+	close(fd);
+	return DescriptorIsLastResort(fd);
+}
+
+/*
+ * Exchange a descriptor for the lowest free one, if that is lower.
  * Returns whichever is then open, or -1 with errno set if neither is.
  */
 int
@@ -174,7 +188,7 @@ MoveDescriptorOutOfReserve(int fd)
 
 	if (lower < 0)
 		return fd;
-	if (DescriptorIsReserved(lower))
+	if (lower > fd)
 	{
 		close(lower);
 		return fd;

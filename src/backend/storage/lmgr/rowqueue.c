@@ -25,6 +25,7 @@
  */
 #include "postgres.h"
 
+#include "access/subtrans.h"
 #include "access/transam.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
@@ -38,6 +39,7 @@
 #include "utils/injection_point.h"
 #include "utils/rel.h"
 #include "utils/resowner.h"
+#include "utils/snapmgr.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
@@ -270,6 +272,21 @@ SetMyLockTag(LOCKTAG *tag)
 }
 
 /*
+ * Could a wait for this XID outlast its hold on a row?
+ *
+ * Once a subtransaction has been released, XactLockTableWait() waits for the
+ * whole of its transaction, even if a rollback to an outer savepoint frees the
+ * row.  That rollback may have happened already, or be yet to come.
+ */
+static bool
+WaitMayOverrun(TransactionId xid)
+{
+	return !TransactionIdPrecedes(xid, TransactionXmin) &&
+		!TransactionIdDidCommit(xid) &&
+		TransactionIdIsValid(SubTransGetParent(xid));
+}
+
+/*
  * RowQueueMayExist
  *		Might there be a queue for the row version at this TID?
  *
@@ -343,12 +360,8 @@ RowQueueJoin(const RowQueueKind *kind, const RowVersion *version,
 	ResourceOwnerRemember(CurrentResourceOwner, PointerGetDatum(queue),
 						  &membership_desc);
 
-	/*
-	 * Once a subtransaction has been released, XactLockTableWait() waits for
-	 * the whole of its transaction, even if a rollback to an outer savepoint
-	 * frees the row.  We must not be caught behind a head in that position.
-	 */
-	if (!TransactionIdEquals(awaited, owner) && TransactionIdDidAbort(awaited))
+	/* Don't be caught behind a head that could sleep longer than we would. */
+	if (!TransactionIdEquals(awaited, owner) && WaitMayOverrun(awaited))
 	{
 		RowQueueLeave();
 		return false;

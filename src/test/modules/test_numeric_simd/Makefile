@@ -12,7 +12,6 @@ DATA = test_numeric_simd--1.0.sql
 
 REGRESS = test_numeric_simd
 
-PG_CPPFLAGS = -I$(top_srcdir)/src/backend
 EXTRA_CLEAN = compare_standalone
 
 # This includes numeric.c, and so cannot be built with PGXS.

@@ -16,7 +16,7 @@
  */
 #include "postgres.h"
 
-#include "utils/adt/numeric.c"	/* NOLINT(bugprone-suspicious-include) */
+#include "../../../backend/utils/adt/numeric.c"	/* NOLINT(bugprone-suspicious-include) */
 
 #include "compare_kernels.h"
 

@@ -12,7 +12,6 @@ test_numeric_simd_sources = files(
 
 test_numeric_simd = shared_module('test_numeric_simd',
   test_numeric_simd_sources,
-  include_directories: include_directories('../../../backend'),
   kwargs: pg_test_mod_args,
 )
 test_install_libs += test_numeric_simd

@@ -7,6 +7,8 @@ MODULES = test_threads test_threads_unmarked
 EXTENSION = test_threads
 DATA = test_threads--1.0.sql
 
+EXTRA_INSTALL = contrib/file_fdw
+
 TAP_TESTS = 1
 
 ifdef USE_PGXS

@@ -55,6 +55,7 @@ my ($ret, $stdout, $stderr) = $node->psql(
 	'postgres',
 	lock_views($nviews) . q{
 		CREATE TABLE lost ();
+		LOCK } . join(',', map { "v$_" } 1 .. 50) . q{;
 		PREPARE TRANSACTION 'big';
 		SELECT count(*) FROM pg_locks WHERE relation >= 16384;
 		SELECT count(*), to_regclass('lost') FROM pg_prepared_xacts;},
@@ -64,6 +65,8 @@ like(
 	qr/ERROR:  out of shared memory\nHINT: .*max_locks_per_transaction/,
 	'PREPARE fails if the locks do not fit the shared table');
 like($stdout, qr/\n0\n0\|$/, 'and leaves nothing behind');
+is($node->safe_psql('postgres', lock_views(50)),
+	50, 'its strong locks no longer close the fast path');
 
 is( $node->safe_psql(
 		'postgres',
@@ -73,6 +76,12 @@ is( $node->safe_psql(
 			COMMIT PREPARED 'small';}),
 	"50\n50",
 	'PREPARE keeps locks that do fit');
+
+# A group has 16 slots.
+my $cycle = lock_views(50) . "PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p';";
+is( $node->safe_psql('postgres', $cycle x 17),
+	join("\n", (50) x 17),
+	'PREPARE frees the slots that it empties');
 
 # With this many locks, every slot is taken.
 for my $case ([ 0, 16 ], [ 17, 32 ])

@@ -233,6 +233,21 @@ scenario 'the head sleeps on after the row is freed' => sub {
 	is(sql($value), 'ba', 'a newcomer is not held up');
 };
 
+scenario 'the head will sleep on, but a newcomer need not' => sub {
+	my ($o, $a, $b) = @_;
+	hold($b, append('b'));
+	line_up($o, "SAVEPOINT s; SAVEPOINT t; $select FOR UPDATE; RELEASE t",
+		$a, append('a'));
+	$o->run(append('o'));
+	$b->arrive;
+	$b->waits('transactionid', $o);
+	$o->run('ROLLBACK TO s');
+	$b->commits;
+	$o->run('COMMIT');
+	$a->commits;
+	is(sql($value), 'ba', 'the rollback frees the row for the newcomer');
+};
+
 scenario 'the head is canceled' => sub {
 	my ($o, $a, $b, $c) = @_;
 	hold($c, append('c'));

@@ -88,6 +88,15 @@ ALTER TABLE tab SET UNLOGGED;
 SELECT * FROM column_settings;
 DROP TABLE tab;
 
+-- What a rewrite compresses is not stored under the OID that it had before.
+CREATE TABLE tab (t text STORAGE external COMPRESSION zlib);
+INSERT INTO tab VALUES (varied(60000));
+SELECT pg_column_toast_chunk_id(t) AS chunk FROM tab \gset
+ALTER TABLE tab ALTER t SET STORAGE extended;
+VACUUM FULL tab;
+SELECT pg_column_compression(t), pg_column_toast_chunk_id(t) = :chunk AS kept FROM tab;
+DROP TABLE tab;
+
 -- An UPDATE leaves an unchanged value out of line alone.
 CREATE TABLE tab (id int, t text COMPRESSION zlib);
 INSERT INTO tab VALUES (1, varied(60000));
@@ -129,6 +138,11 @@ DROP FOREIGN DATA WRAPPER nowhere CASCADE;
 CREATE ACCESS METHOD not_heap TYPE TABLE HANDLER not_heap_handler;
 CREATE ACCESS METHOD also_heap TYPE TABLE HANDLER heap_tableam_handler;
 CREATE TABLE bad (t char(5) COMPRESSION zlib) USING not_heap;
+CREATE TABLE parent (t char(5) COMPRESSION zlib);
+CREATE TABLE child () INHERITS (parent) USING not_heap;
+ALTER TABLE parent ADD u char(5) COMPRESSION zstd;
+SELECT count(*) FROM column_settings WHERE rel = 'child' AND attcompression = '' AND attoptions IS NULL;
+DROP TABLE parent, child;
 CREATE TABLE tab (t char(5) COMPRESSION zlib) USING also_heap;
 ALTER TABLE tab SET ACCESS METHOD not_heap;
 DROP TABLE tab;

@@ -104,8 +104,8 @@ CREATE TABLE missing AS SELECT 1 AS id;
 ALTER TABLE missing ADD t text DEFAULT first_value();
 CREATE TABLE bounded (id int, t text) PARTITION BY LIST (t);
 CREATE TABLE bounded1 PARTITION OF bounded FOR VALUES IN (first_value());
-CREATE TABLE analyzed (pad char(2100) STORAGE plain, t text COMPRESSION doomed);
-CREATE STATISTICS analyzed_stats (mcv) ON pad, t FROM analyzed;
+CREATE TABLE analyzed (pad char(2100) STORAGE plain, t text COMPRESSION doomed, id int DEFAULT 1);
+CREATE STATISTICS analyzed_stats (mcv) ON t, id FROM analyzed;
 INSERT INTO analyzed SELECT '', repetitive(900) FROM generate_series(1, 3);
 SELECT DISTINCT pg_column_compression(t) FROM analyzed;
 ANALYZE analyzed;
@@ -157,6 +157,8 @@ SELECT how, count(*), bool_and(t = original(id)) AS same FROM (
   UNION ALL SELECT 'missing value', * FROM missing
   UNION ALL SELECT 'partition bound', * FROM bounded
 ) s GROUP BY how ORDER BY how COLLATE "C";
+SELECT repetitive(900) = ANY (most_common_vals) AS same
+FROM pg_stats_ext WHERE tablename = 'analyzed';
 SELECT most_common_vals::text = format('{%s}', repetitive(900)) AS same
 FROM pg_stats WHERE tablename = 'analyzed' AND attname = 't';
 

@@ -119,7 +119,7 @@ for my $dump ($our_dump, $their_dump)
 {
 	$vanilla->safe_psql('plain', 'DROP TABLE tab');
 	like(($vanilla->psql('plain', $dump, on_error_stop => 0))[2],
-		qr/ERROR: .*compression/, 'vanilla rejects the setting');
+		qr/ERROR: .*compression/is, 'vanilla rejects the setting');
 	is($vanilla->safe_psql('plain', $intact), 2, 'but restores the data');
 }
 $vanilla->safe_psql('postgres', 'DROP DATABASE plain');

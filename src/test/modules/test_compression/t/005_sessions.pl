@@ -29,8 +29,8 @@ SKIP:
 	is( $node->safe_psql(
 			'postgres', q{
 			SET debug_discard_caches = 1;
-			INSERT INTO tab VALUES (repeat('a', 5000), repeat('b', 5000), repeat('c', 5000))
-				RETURNING pg_column_compression(c), right(a, 1), right(b, 1), right(c, 1)}),
+			INSERT INTO tab VALUES (repeat('a', 5000), repeat('b', 5000), repeat('c', 5000));
+			SELECT pg_column_compression(c), right(a, 1), right(b, 1), right(c, 1) FROM tab}),
 		'custom|a|b|c',
 		'invalidations at every opportunity');
 }
@@ -50,7 +50,8 @@ for my $method ("zlib WITH (level '9')", "zstd WITH (level '19')")
 		SET statement_timeout = '200ms';
 		INSERT INTO slow SELECT t FROM big, generate_series(1, 1000);
 		RESET statement_timeout;
-		INSERT INTO slow VALUES (varied(9000)) RETURNING pg_column_compression(t), t = varied(9000);
+		INSERT INTO slow VALUES (varied(9000));
+		SELECT pg_column_compression(t), t = varied(9000) FROM slow;
 	}, on_error_stop => 0);
 	like($stderr, qr/statement timeout/, "$method is canceled");
 	like($stdout, qr/^z...\|t$/, "$method works afterwards");
@@ -63,8 +64,8 @@ SKIP:
 	my $session = sub {
 		$node->psql(
 			'postgres', q{
-			INSERT INTO tab SELECT t, t, t FROM repetitive(1000000) t
-				RETURNING substr(a, 1, 9), substr(b, 1, 9);
+			INSERT INTO tab SELECT t, t, t FROM repetitive(1000000) t;
+			SELECT substr(a, 1, 9), substr(b, 1, 9) FROM tab ORDER BY pg_column_size(b) DESC LIMIT 1;
 			SELECT pg_terminate_backend(pg_backend_pid());
 		});
 	};
@@ -100,7 +101,7 @@ sub flip
 	read $file, my $page, 8192 or die "$path: $!";
 	my $line_pointer = unpack 'L', substr $page, 20 + 4 * $item, 4;
 	vec($page, ($line_pointer & 0x7FFF) + $distance, 8) ^= $bits;
-	seek $file, 0, 0;
+	seek $file, 0, 0 or die "$path: $!";
 	print $file $page;
 	close $file or die "$path: $!";
 	return;

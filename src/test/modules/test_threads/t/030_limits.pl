@@ -102,6 +102,38 @@ is_deeply(
 	[ map { $_->query('UPDATE parts SET n = n; SELECT sum(n) FROM parts') } @sessions ],
 	[ (5050) x 50 ],
 	'idle sessions leave descriptors for the others');
+$_->quit foreach @sessions;
+
+# Each cursor keeps a file open.
+$session = $node->session;
+append_to_file($node->data_dir . '/lines', "1\n2\n");
+$session->query_safe(
+	q{CREATE EXTENSION file_fdw;
+	  CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+	  CREATE FOREIGN TABLE lines (n int) SERVER files OPTIONS (filename 'lines')}
+);
+@sessions = map { $node->session } 1 .. 4;
+my @answers = map {
+	$_->query(join ';', 'BEGIN',
+		map { "DECLARE c$_ CURSOR FOR TABLE lines" } 1 .. 120)
+} @sessions;
+like("@answers", qr/Too many open files/, 'cursors run out of descriptors');
+is(write_wal($session), 0, 'and still WAL can be written');
+$_->quit foreach @sessions;
+
+# A segment that cannot be opened must not pass for the end of its table.
+my ($path, $segment_size) = split /\|/, $session->query_safe(
+	q{CREATE TABLE big (n int);
+	  SELECT pg_relation_filepath('big'), pg_size_bytes(current_setting('segment_size'))}
+);
+$session->query_safe($_) foreach 'EXPLAIN TABLE big', 'CHECKPOINT';
+truncate $node->data_dir . "/$path", $segment_size or die "truncate: $!";
+append_to_file($node->data_dir . "/$path.1", '');
+system_or_bail('prlimit', '--pid=' . proc_status($session->pid, 'Tgid'), '--nofile=5:');
+my $answer = $session->query('EXPLAIN TABLE big');
+system_or_bail('prlimit', '--pid=' . proc_status($session->pid, 'Tgid'), '--nofile=512:');
+like($answer, qr/^ERROR: could not open file "$path\.1": Too many open files/,
+	'a table is not cut short for want of a descriptor');
 $node->stop;
 
 # The kernel counts the signals of all of this user's processes, so a server
