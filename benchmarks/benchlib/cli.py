@@ -11,6 +11,13 @@ from types import FrameType
 REPOSITORY = Path(__file__).resolve().parents[2]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+# Our server's settings for each value of --mode
+MODES: dict[str, dict[str, str]] = {
+    "processes": {"multithreaded": "off"},
+    "threads": {"multithreaded": "on"},
+    "standalone": {},
+}
+
 _started = time.monotonic()
 
 
@@ -54,6 +61,17 @@ def make_parser(
             help="measurements of each side (default: %(default)s)",
         )
     return parser
+
+
+def add_mode_option(parser: argparse.ArgumentParser) -> None:
+    """Add --mode, for the benchmark of a topic that does not need threads."""
+    parser.add_argument(
+        "--mode",
+        choices=MODES,
+        default="processes",
+        help="how our server runs; standalone is for a build without the threads "
+        "topic (default: %(default)s)",
+    )
 
 
 def progress(message: str) -> None:
