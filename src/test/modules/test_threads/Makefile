@@ -2,14 +2,14 @@
 
 PGFILEDESC = "test_threads - test code for the threaded server"
 
-MODULES = test_threads test_threads_unmarked
+MODULES = test_threads test_threads_syslog test_threads_unmarked
 
 EXTENSION = test_threads
 DATA = test_threads--1.0.sql
 
-EXTRA_INSTALL = contrib/file_fdw
-
 TAP_TESTS = 1
+
+EXTRA_INSTALL = contrib/amcheck contrib/file_fdw contrib/postgres_fdw
 
 ifdef USE_PGXS
 PG_CONFIG = pg_config

@@ -4,7 +4,7 @@ if host_system != 'linux'
   subdir_done()
 endif
 
-foreach name : ['test_threads', 'test_threads_unmarked']
+foreach name : ['test_threads', 'test_threads_syslog', 'test_threads_unmarked']
   test_install_libs += shared_module(name,
     files(name + '.c'),
     kwargs: pg_test_mod_args,
@@ -28,6 +28,19 @@ tests += {
       't/004_locale.pl',
       't/005_exit.pl',
       't/006_libraries.pl',
+      't/007_crash.pl',
+      't/008_containment.pl',
+      't/009_hazards.pl',
+      't/010_commands.pl',
+      't/011_auth.pl',
+      't/012_vanilla.pl',
+      't/013_io.pl',
+      't/014_kills.pl',
+      't/015_soak.pl',
+      't/030_limits.pl',
+      't/031_crl_dir.pl',
+      't/032_walsender_reader.pl',
+      't/033_export_mode.pl',
     ],
   },
 }

@@ -17,3 +17,18 @@ CREATE FUNCTION test_threads_heap_in_use() RETURNS int8
 
 CREATE FUNCTION test_threads_leak() RETURNS void
 	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_threads_signal(pid int, signo int) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_crash(how text) RETURNS int
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_hog_memory(spare int) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_open_files(up_to int) RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_stop_walreceiver() RETURNS void
+	AS 'MODULE_PATHNAME' LANGUAGE C;

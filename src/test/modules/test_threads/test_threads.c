@@ -22,13 +22,19 @@ PG_MODULE_MAGIC_REENTRANT;
 #include <fcntl.h>
 #include <float.h>
 #include <malloc.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "libpq/libpq.h"
 #include "miscadmin.h"
+#include "replication/walreceiver.h"
 #include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
 #include "storage/procsignal.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -156,6 +162,134 @@ test_threads_leak(PG_FUNCTION_ARGS)
 		timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
 		mmap(NULL, BLOCK_SIZE, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
 		elog(ERROR, "could not leak: %m");
+	PG_RETURN_VOID();
+}
+
+/*
+ * Send any signal to one thread.
+ */
+PG_FUNCTION_INFO_V1(test_threads_signal);
+Datum
+test_threads_signal(PG_FUNCTION_ARGS)
+{
+	if (pg_kill(PG_GETARG_INT32(0), PG_GETARG_INT32(1)) != 0)
+		elog(ERROR, "could not send signal: %m");
+	PG_RETURN_VOID();
+}
+
+/*
+ * Recurse without check_stack_depth(), further than any stack allows.
+ */
+static int
+overflow_stack(int depth)
+{
+	volatile int frame[256] = {depth};
+
+	return depth == INT_MAX ? 0 : overflow_stack(depth + 1) + frame[0];
+}
+
+PG_FUNCTION_INFO_V1(test_threads_crash);
+Datum
+test_threads_crash(PG_FUNCTION_ARGS)
+{
+	char	   *how = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+	if (strcmp(how, "bad pointer") == 0)
+		*(volatile char *) mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+	else if (strcmp(how, "stack overflow") == 0)
+		PG_RETURN_INT32(overflow_stack(0));
+	else if (strcmp(how, "panic") == 0)
+		elog(PANIC, "as requested");
+	else if (strcmp(how, "exit") == 0)
+		exit(0);
+	else if (strcmp(how, "proc_exit") == 0)
+		proc_exit(7);
+
+	elog(ERROR, "could not crash by \"%s\"", how);
+}
+
+/*
+ * Use up the memory of the process, but for the given number of bytes.  Then
+ * send a notice, and keep it so until the client sends something.
+ */
+PG_FUNCTION_INFO_V1(test_threads_hog_memory);
+Datum
+test_threads_hog_memory(PG_FUNCTION_ARGS)
+{
+	void	   *spare = session_malloc(PG_GETARG_INT32(0));
+	void	   *blocks = NULL;
+	void	  **block;
+	struct rlimit saved;
+	struct rlimit limit;
+	struct pollfd client = {.fd = MyProcPort->sock,.events = POLLIN};
+
+	if (getrlimit(RLIMIT_DATA, &saved) != 0)
+		elog(ERROR, "getrlimit failed: %m");
+
+	/* Nothing more can be mapped; zero would be taken for no limit. */
+	limit = saved;
+	limit.rlim_cur = 1;
+	if (setrlimit(RLIMIT_DATA, &limit) != 0)
+		elog(ERROR, "could not limit memory: %m");
+
+	for (size_t size = BLOCK_SIZE; size >= sizeof(void *); size /= 2)
+	{
+		while ((block = session_malloc(size)) != NULL)
+		{
+			*block = blocks;
+			blocks = block;
+		}
+	}
+	session_free(spare);
+
+	elog(NOTICE, "hogging");
+	while (poll(&client, 1, -1) < 0 && errno == EINTR)
+		;
+
+	(void) setrlimit(RLIMIT_DATA, &saved);
+	while ((block = blocks) != NULL)
+	{
+		blocks = *block;
+		session_free(block);
+	}
+	PG_RETURN_VOID();
+}
+
+/*
+ * Open files until one has the given number, and keep them for the session.
+ */
+PG_FUNCTION_INFO_V1(test_threads_open_files);
+Datum
+test_threads_open_files(PG_FUNCTION_ARGS)
+{
+	for (int fd = 0; fd < PG_GETARG_INT32(0);)
+	{
+		fd = BasicOpenFile("PG_VERSION", O_RDONLY);
+		if (fd < 0)
+			elog(ERROR, "could not open file: %m");
+	}
+	PG_RETURN_VOID();
+}
+
+/*
+ * Do what ShutdownWalRcv() does before it sends a signal, and wake the WAL
+ * receiver.
+ */
+PG_FUNCTION_INFO_V1(test_threads_stop_walreceiver);
+Datum
+test_threads_stop_walreceiver(PG_FUNCTION_ARGS)
+{
+	ProcNumber	receiver;
+
+	SpinLockAcquire(&WalRcv->mutex);
+	receiver = WalRcv->procno;
+	if (receiver != INVALID_PROC_NUMBER)
+		WalRcv->walRcvState = WALRCV_STOPPING;
+	SpinLockRelease(&WalRcv->mutex);
+
+	if (receiver == INVALID_PROC_NUMBER)
+		elog(ERROR, "there is no WAL receiver");
+	SetLatch(&GetPGProcByNumber(receiver)->procLatch);
 	PG_RETURN_VOID();
 }
 

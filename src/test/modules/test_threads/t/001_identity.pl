@@ -100,10 +100,9 @@ is(proc_status($primary->pid_of('checkpointer'), 'Name'),
 is($primary->session->query('SELECT pg_backend_pid() = ' . $leader->pid),
 	'f', 'sessions have different pids');
 is(scalar(children_of($primary->supervisor_pid)),
-	2, 'the logger is a process of its own');
-is_deeply([ children_of($standby->supervisor_pid) ],
-	[ $standby->server_pid ],
-	'without it the supervisor has one child');
+	3, 'the logger is a process of its own');
+is(scalar(children_of($standby->supervisor_pid)),
+	2, 'without it there are only the server and the sentinel');
 
 # During a smart shutdown, a new connection gets a dead-end backend.
 my $server = $standby->server_pid;

@@ -11,8 +11,9 @@ use warnings FATAL => 'all';
 use parent 'PostgreSQL::Test::Cluster';
 
 use Carp;
+use File::Copy qw(copy);
 use List::Util qw(max);
-use PostgreSQL::Test::Utils;
+use PostgreSQL::Test::Utils qw(slurp_file);
 use ThreadTest::Session;
 use ThreadTest::Utils;
 
@@ -24,7 +25,8 @@ sub create
 	my $node = $class->new($name);
 
 	$node->init(%params);
-	$node->append_conf('postgresql.conf', $params{conf} // '');
+	$node->append_conf('postgresql.conf',
+		"authentication_timeout = 600\n" . ($params{conf} // ''));
 	return $node;
 }
 
@@ -128,6 +130,17 @@ sub reload_and_wait
 	return;
 }
 
+# Are there just $count sessions, and no threads that are starting or ending?
+sub is_settled
+{
+	my ($self, $monitor, $count) = @_;
+
+	# The postmaster's thread is the one that is not in the view.
+	return $monitor->query_safe(
+		'SELECT count(*) + 1, count(client_port) FROM pg_stat_activity') eq
+	  proc_status($monitor->pid, 'Threads') . "|$count";
+}
+
 # Measure what the server process holds, once $monitor is its only session.
 # This needs the extension test_threads, and autovacuum off.
 sub usage
@@ -135,19 +148,13 @@ sub usage
 	my ($self, $monitor) = @_;
 	my $pid = proc_status($monitor->pid, 'Tgid');
 
-	# The postmaster's thread is the one that is not in the view.
-	wait_until(
-		'all other sessions are gone',
-		sub {
-			$monitor->query_safe(
-				q{SELECT count(*) + 1, count(client_port) FROM pg_stat_activity}
-			) eq proc_status($pid, 'Threads') . '|1';
-		});
+	wait_until('all other sessions are gone',
+		sub { $self->is_settled($monitor, 1) });
 	$monitor->query_safe('SELECT test_threads_release_files()');
 
 	# The WAL writer, the background writer, the checkpointer and the monitor
 	# may each have a segment open, or not.
-	my @files = map { readlink($_) // () } glob "/proc/$pid/fd/*";
+	my @files = values %{ { open_files($pid) } };
 	my $segments = grep { m{/pg_wal/} } @files;
 
 	return {
@@ -157,6 +164,21 @@ sub usage
 		timers => scalar(() = slurp_file("/proc/$pid/timers") =~ /^ID:/mg),
 		mappings => slurp_file("/proc/$pid/maps") =~ tr/\n//,
 	};
+}
+
+# Install one of the certificates of src/test/ssl, for the next start or reload.
+sub use_certificate
+{
+	my ($self, $name) = @_;
+
+	foreach my $suffix (qw(crt key))
+	{
+		my $path = $self->data_dir . "/server.$suffix";
+
+		copy(certificate_dir() . "/$name.$suffix", $path) or die $!;
+		chmod 0600, $path or die $!;
+	}
+	return;
 }
 
 # Fill the pools that grow with the number of threads at one time: eventfds,

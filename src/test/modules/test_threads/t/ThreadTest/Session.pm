@@ -71,9 +71,13 @@ sub read_bytes
 
 	while (length $self->{input} < $count)
 	{
-		IO::Select->new($self->{socket})
-		  ->can_read($PostgreSQL::Test::Utils::timeout_default)
-		  or confess 'timed out waiting for the server';
+		local $! = 0;
+		if (!IO::Select->new($self->{socket})
+			->can_read($PostgreSQL::Test::Utils::timeout_default))
+		{
+			next if $!{EINTR};
+			confess 'timed out waiting for the server';
+		}
 		sysread($self->{socket}, $self->{input}, 65536, length $self->{input})
 		  or return;
 	}
@@ -85,6 +89,15 @@ sub read_message
 {
 	my ($self) = @_;
 	my ($type, $length) = unpack('aN', $self->read_bytes(5) // return);
+
+	# The postmaster's own refusal is a bare string.
+	if ($type eq 'E' && $length > 30000)
+	{
+		$self->read_bytes(30000);
+		return ('E',
+			"VFATAL\0M" . pack('N', $length) . substr($self->{input}, 0, 30000, ''));
+	}
+
 	my $body = $self->read_bytes($length - 4) // return;
 
 	return ($type, $body);

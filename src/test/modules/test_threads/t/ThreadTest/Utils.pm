@@ -10,13 +10,14 @@ use warnings FATAL => 'all';
 
 use Carp;
 use Exporter 'import';
+use FindBin;
 use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
 
-our @EXPORT = qw(children_of have_locale is_running proc_status require_threads
-  signal_thread threaded wait_until);
+our @EXPORT = qw(certificate_dir children_of have_locale is_running open_files
+  proc_status require_threads signal_thread ssl_allowed threaded wait_until);
 
 # The value of "multithreaded" given this configuration
 sub _mode
@@ -56,6 +57,15 @@ sub have_locale
 	return $found;
 }
 
+# SSL needs a TCP port, which other users of the machine can reach.
+sub ssl_allowed
+{
+	return ($ENV{PG_TEST_EXTRA} // '') =~ /\bssl\b/
+	  && check_pg_config('#define USE_OPENSSL 1');
+}
+
+sub certificate_dir { return "$FindBin::RealBin/../../../ssl/ssl"; }
+
 # Call a function until it returns something true, and return that.
 sub wait_until
 {
@@ -92,6 +102,20 @@ sub children_of
 
 	return grep { proc_status($_, 'PPid') eq $pid }
 	  grep { /^\d+$/ } slurp_dir('/proc');
+}
+
+# A hash from each descriptor of a process to what it has open
+sub open_files
+{
+	my ($pid) = @_;
+	my %files;
+
+	foreach my $fd (slurp_dir("/proc/$pid/fd"))
+	{
+		my $target = readlink "/proc/$pid/fd/$fd";
+		$files{$fd} = $target if defined $target;
+	}
+	return %files;
 }
 
 # Send a signal to one backend, even if it is a thread.

@@ -1,0 +1,226 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# Other processes: the programs that backends run, and the logging collector
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ThreadTest::Cluster;
+use ThreadTest::Utils;
+
+my $dir = PostgreSQL::Test::Utils::tempdir;
+my $node = ThreadTest::Cluster->create(
+	'main',
+	allows_streaming => 1,
+	has_archiving => 1,
+	conf => 'restart_after_crash = on');
+
+# The server may raise its own limit on open files, but not that of programs.
+system_or_bail('sh', '-c', 'ulimit -Sn 500 && exec "$@"',
+	'sh', 'pg_ctl', '-D', $node->data_dir, '-l', $node->logfile, 'start');
+$node->_update_pid(1);
+
+my $session = $node->session;
+$session->query_safe('CREATE TABLE t (line text)');
+
+sub output_of
+{
+	return $session->query(
+		"TRUNCATE t; COPY t FROM PROGRAM \$\$$_[0]\$\$ (DELIMITER '~'); TABLE t"
+	);
+}
+
+is( $session->query(
+		"COPY (SELECT generate_series(1, 100000)) TO PROGRAM 'wc -l >$dir/count'"
+	  )
+	  . slurp_file("$dir/count"),
+	"100000\n",
+	'COPY TO PROGRAM');
+is(output_of(q{printf '%s\n' "a  'b'" $#}), "a  'b'\n0", 'COPY FROM PROGRAM');
+is(output_of('exit 3'), 'ERROR: program "exit 3" failed',
+	'a failing program');
+like(
+	$session->query(
+		"COPY (SELECT generate_series(1, 100000)) TO PROGRAM 'true'"),
+	qr/^ERROR: could not write to COPY program: Broken pipe/,
+	'a program that does not read');
+is(output_of('ulimit -Sn'), 500, 'programs have the original limit on files');
+is(output_of('exec 3>&1; (yes; echo $? >&3) | true'),
+	128 + 13, 'and the default action for SIGPIPE');
+
+SKIP:
+{
+	skip 'a process has only its own descriptors', 1 unless threaded();
+	is(output_of('ls /proc/self/fd'),
+		"0\n1\n2\n3", 'programs inherit no descriptor of any thread');
+}
+
+# Start a program that does not end, and return its session and its pid.
+sub start_program
+{
+	my $owner = $node->session;
+
+	unlink "$dir/pid";
+	$owner->send_query(
+		"COPY t FROM PROGRAM 'echo \$\$ >$dir/pid; exec sleep 1000'");
+	return ($owner, started_program());
+}
+
+sub started_program
+{
+	wait_until('the program runs', sub { -s "$dir/pid" });
+	my $pid = 0 + slurp_file("$dir/pid");
+	wait_until('it sleeps', sub { proc_status($pid, 'Name') eq 'sleep' });
+	return $pid;
+}
+
+my ($bystander, $spared) = start_program();
+foreach my $function (qw(pg_cancel_backend pg_terminate_backend))
+{
+	my ($owner, $pid) = start_program();
+
+	$session->query_safe("SELECT $function(" . $owner->pid . ')');
+	like($owner->answer, qr/^(?:ERROR|FATAL): /, "$function ends a COPY");
+	wait_until('its program is gone', sub { !is_running($pid) });
+	ok(is_running($spared), 'and the program of that session alone');
+}
+$bystander->cancel->answer;
+
+# Archiving, and recovery from the archive
+$node->backup('backup');
+$session->query_safe("TRUNCATE t; INSERT INTO t VALUES ('before')");
+$session->query_safe("SELECT pg_create_restore_point('point')");
+$session->query_safe("INSERT INTO t VALUES ('after')");
+my $segment = $session->query_safe('SELECT pg_walfile_name(pg_switch_wal())');
+wait_until(
+	'the segment is archived',
+	sub {
+		$session->query_safe('SELECT last_archived_wal FROM pg_stat_archiver')
+		  ge $segment;
+	});
+
+my $copy = ThreadTest::Cluster->new('copy');
+$copy->init_from_backup($node, 'backup', has_restoring => 1, standby => 0);
+$copy->append_conf(
+	'postgresql.conf', qq{
+archive_mode = off
+recovery_target_name = point
+recovery_target_action = promote
+recovery_end_command = 'touch $dir/ended'
+});
+$copy->start;
+wait_until('recovery has ended',
+	sub { $copy->query('SELECT pg_is_in_recovery()') eq 'f' });
+is($copy->query('TABLE t'), 'before', 'archive_command and restore_command');
+ok(-f "$dir/ended", 'recovery_end_command');
+$copy->stop;
+
+unlink "$dir/pid";
+$copy->append_conf('postgresql.conf',
+	"restore_command = 'echo \$\$ >$dir/pid; exec sleep 1000'");
+$copy->set_standby_mode;
+my $offset = $copy->log_size;
+system_or_bail('pg_ctl', '--no-wait', '-D', $copy->data_dir, '-l',
+	$copy->logfile, 'start');
+my $pid = started_program();
+$copy->_update_pid(1);
+$copy->stop('fast');
+wait_until('the command is gone', sub { !is_running($pid) });
+unlike(
+	slurp_file($copy->logfile, $offset),
+	qr/abnormal|terminating any other/,
+	'a shutdown interrupts restore_command');
+
+# The logging collector
+$node->append_conf(
+	'postgresql.conf', q{
+logging_collector = on
+log_filename = 'first.log'
+log_destination = 'stderr, jsonlog'
+log_statement = none
+});
+$node->restart;
+
+sub collected
+{
+	my ($file, $pattern) = @_;
+	my $path = $node->data_dir . "/log/$file";
+
+	return wait_until(
+		"$file has $pattern",
+		sub { -f $path && slurp_file($path) =~ $pattern && slurp_file($path) }
+	);
+}
+
+sub log_message
+{
+	$node->query("DO 'BEGIN RAISE LOG ''$_[0]''; END'");
+	return;
+}
+
+# A message goes through the pipe in pieces, which are told apart by pid.
+my @sessions = map { $node->session } 0 .. 5;
+$sessions[$_]->send_query(
+	"DO 'BEGIN FOR i IN 1..20 LOOP RAISE LOG ''<%>'', repeat(''$_'', 20000);
+	     END LOOP; END'") foreach 0 .. 5;
+$_->answer foreach @sessions;
+log_message('the end');
+my @pids = map { $_->pid } @sessions;
+my %intact;
+my $text = collected('first.log', qr/LOG:  the end/);
+$intact{"$1 $2"}++ while $text =~ /\[(\d+)\].*LOG:  <(\d)\2{19999}>$/mg;
+is_deeply(
+	\%intact,
+	{ map { ("$pids[$_] $_" => 20) } 0 .. 5 },
+	'long messages from many sessions arrive whole');
+like(
+	collected('first.json', qr/the end/),
+	qr/"pid":$pids[0],[^\n]*"ps":"DO"[^\n]*"message":"<0/,
+	'with the pid and title of their session');
+
+sub logger_pid
+{
+	return wait_until(
+		'there is a logger',
+		sub {
+			(   grep {
+					(eval { slurp_file("/proc/$_/cmdline") } // '') =~
+					  /logger/
+				} children_of($node->supervisor_pid))[0];
+		});
+}
+
+my $logger = logger_pid();
+kill 'KILL', $logger;
+collected('first.log',
+	qr/system logger process \(PID $logger\) was terminated/);
+is($sessions[0]->query("DO 'BEGIN RAISE LOG ''still here''; END'"),
+	'', 'sessions outlive the logger');
+ok(collected('first.log', qr/LOG:  still here/), 'and log through the next');
+
+$node->append_conf('postgresql.conf', "log_filename = 'second.log'");
+$node->reload_and_wait;
+wait_until('the new file is in use',
+	sub { $node->query("SELECT pg_current_logfile('stderr')") =~ /second/ });
+my $second = $node->data_dir . '/log/second.log';
+rename $second, "$second.old" or die $!;
+$node->query('SELECT pg_rotate_logfile()');
+ok( wait_until('the log is rotated', sub { -f $second }),
+	'reload and rotation reach the new logger');
+
+$logger = logger_pid();
+signal_thread('ABRT', $sessions[0]->pid);
+like(
+	collected('second.log', qr/is ready to accept/),
+	qr/client backend \(PID $pids[0]\) was terminated by signal 6/,
+	'a crash is collected');
+is(logger_pid(), $logger, 'by the same logger');
+$node->stop;
+
+done_testing();
