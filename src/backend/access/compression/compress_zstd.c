@@ -26,7 +26,12 @@
 /* Levels above 19 would let any table's owner allocate most of a gigabyte. */
 #define LEVEL_MIN			1
 #define LEVEL_MAX			19
-#define LEVEL_DEFAULT		3
+
+/*
+ * The library's default is 3.  On values of a few kilobytes, 5 saves another
+ * 5% and is still much faster than pglz; higher levels gain little.
+ */
+#define LEVEL_DEFAULT		5
 
 /* Bytes to compress between checks for interrupts */
 #define COMPRESS_STEP		(1024 * 1024)

@@ -45,12 +45,14 @@ tests += {
     ],
   },
   'tap': {
+    'env': {'with_readline': readline.found() ? 'yes' : 'no'},
     'tests': [
       't/001_fixture.pl',
       't/002_dump.pl',
       't/003_replication.pl',
       't/004_vanilla.pl',
       't/005_sessions.pl',
+      't/006_tab_completion.pl',
     ],
   },
 }

@@ -16,7 +16,15 @@
  */
 #include "postgres.h"
 
-#include "../../../backend/utils/adt/numeric.c"	/* NOLINT(bugprone-suspicious-include) */
+#include "utils/numeric_simd.h"
+
+/* Results cannot show that a kernel ran, so intercept numeric.c's calls. */
+static const NumericKernel *spy_on(const NumericKernel *kernel);
+
+#define numeric_mul_kernel(...) spy_on(numeric_mul_kernel(__VA_ARGS__))
+#define numeric_div_kernel(...) spy_on(numeric_div_kernel(__VA_ARGS__))
+
+#include "../../../backend/utils/adt/numeric.c" /* NOLINT(bugprone-suspicious-include) */
 
 #include "compare_kernels.h"
 
@@ -58,6 +66,44 @@ typedef struct KernelTest
 	pg_prng_state prng;
 	int			ncases;
 } KernelTest;
+
+static const NumericKernel *kernel_chosen;	/* latest given to spy_on() */
+static const NumericKernel *kernel_called;	/* latest to do any work */
+static NumericKernel spy_kernel;
+
+static void
+spy_multiply(const int16 *digits1, int ndigits1,
+			 const int16 *digits2, int ndigits2,
+			 int16 *res_digits, int res_nlimbs, int offset)
+{
+	kernel_called = kernel_chosen;
+	kernel_chosen->multiply(digits1, ndigits1, digits2, ndigits2,
+							res_digits, res_nlimbs, offset);
+}
+
+static void
+spy_add_block(uint64 *columns, int ncolumns, const NumericLimb *a,
+			  const NumericLimb *b, int nb)
+{
+	kernel_called = kernel_chosen;
+	kernel_chosen->add_block(columns, ncolumns, a, b, nb);
+}
+
+/*
+ * Return a stand-in for the kernel, which notes each call and passes it on.
+ */
+static const NumericKernel *
+spy_on(const NumericKernel *kernel)
+{
+	if (kernel == NULL)
+		return NULL;
+
+	kernel_chosen = kernel;
+	spy_kernel = *kernel;
+	spy_kernel.multiply = spy_multiply;
+	spy_kernel.add_block = spy_add_block;
+	return &spy_kernel;
+}
 
 static int
 random_int(KernelTest *test, int min, int max)
@@ -186,6 +232,43 @@ check_case(KernelTest *test, KernelCase *c)
 }
 
 /*
+ * Check that the named function runs the kernel that each setting asks for,
+ * on operands that are well past the thresholds.
+ */
+static void
+check_kernel_runs(KernelTest *test, KernelCase *c, const char *function)
+{
+	bool		have_kernel = false;
+	NumericVar	result;
+
+	make_operand(test, &c->var1, 200, 0, DIGITS_RANDOM);
+	make_operand(test, &c->var2, 100, 0, DIGITS_RANDOM);
+
+	for (int choice = 0; choice < NUM_NUMERIC_KERNEL_CHOICES; choice++)
+	{
+		if (choice == NUMERIC_KERNEL_AUTO)
+			continue;
+
+		kernel_called = NULL;
+		compute(c, choice, 0, &result);
+		free_var(&result);
+		if (kernel_called != numeric_get_kernel(choice))
+			elog(ERROR, "%s did not run kernel %d", function, choice);
+		if (kernel_called != NULL)
+			have_kernel = true;
+	}
+
+	kernel_called = NULL;
+	compute(c, NUMERIC_KERNEL_AUTO, 0, &result);
+	free_var(&result);
+	if (have_kernel && kernel_called == NULL)
+		elog(ERROR, "%s ran no kernel by default", function);
+
+	free_var(&c->var1);
+	free_var(&c->var2);
+}
+
+/*
  * Check a product of fractions, less its last "cut" decimal digits.
  */
 static void
@@ -230,8 +313,11 @@ int
 compare_products(uint64 seed)
 {
 	KernelTest	test = {0};
+	KernelCase	product = {0};
 
 	pg_prng_seed(&test.prng, seed);
+
+	check_kernel_runs(&test, &product, "mul_var()");
 
 	/* Every pair of lengths up to two blocks of the widest kernel and a bit */
 	for (int n1 = 1; n1 <= 4 * VECTOR_DIGITS + 4; n1++)
@@ -319,8 +405,11 @@ int
 compare_quotients(uint64 seed)
 {
 	KernelTest	test = {0};
+	KernelCase	quotient = {.divide = true,.exact = true};
 
 	pg_prng_seed(&test.prng, seed);
+
+	check_kernel_runs(&test, &quotient, "div_var()");
 
 	/* Every pair of short lengths.  Shorter divisors have no kernel. */
 	for (int n = 5; n <= 4 * VECTOR_DIGITS + 4; n++)

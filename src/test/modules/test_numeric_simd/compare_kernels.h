@@ -16,7 +16,8 @@
 /*
  * These compare "auto", and each kernel that the processor has, with
  * "generic".  They return the number of cases, or raise an error at the first
- * difference.  They leave debug_numeric_kernel changed.
+ * difference or if a kernel that should run does not.  They leave
+ * debug_numeric_kernel changed.
  */
 extern int	compare_products(uint64 seed);
 extern int	compare_quotients(uint64 seed);

@@ -41,6 +41,7 @@ tests += {
       't/031_crl_dir.pl',
       't/032_walsender_reader.pl',
       't/033_export_mode.pl',
+      't/034_huge_pages.pl',
     ],
   },
 }

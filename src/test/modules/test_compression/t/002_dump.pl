@@ -26,6 +26,10 @@ $node->safe_psql(
 		t text COMPRESSION "table" WITH (a '), b=$$; DROP TABLE x; --', "order" ''),
 		u text COMPRESSION former);
 	CREATE FUNCTION takes_row(custom) RETURNS int RETURN 1;
+	CREATE TABLE unmarked (t text);
+	CREATE FUNCTION takes_row(unmarked) RETURNS int RETURN 1;
+	CREATE TABLE marked (t text COMPRESSION pglz);
+	CREATE TABLE child () INHERITS (unmarked, marked);
 	INSERT INTO builtin VALUES (varied(20000));
 	INSERT INTO custom VALUES (varied(20000), repetitive(5000));
 	ALTER TABLE custom ALTER u SET COMPRESSION zstd, ALTER u SET (n_distinct = 3);
@@ -58,6 +62,11 @@ sub check_restored
 }
 
 $node->safe_psql('postgres', "CREATE DATABASE $_") for qw(plain archive);
+
+# A restore must ignore this.  The method would not exist yet when "unmarked" is
+# created, and any default would make the parents of "child" conflict.
+$node->append_conf('postgresql.conf', 'default_column_compression = former');
+$node->restart;
 
 $node->command_ok([ 'pg_dump', '--file' => "$tempdir/plain.sql" ], 'dump');
 like(

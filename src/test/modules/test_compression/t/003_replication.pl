@@ -102,4 +102,38 @@ is( $primary->safe_psql(
 	"DELETE|2\nINSERT|8\nUPDATE|2",
 	'decoding after DROP ACCESS METHOD');
 
+# The old row that is logged has a dropped column, whose method is gone.
+$primary->safe_psql(
+	'postgres', q{
+	CREATE ACCESS METHOD gone TYPE COMPRESSION HANDLER my_compression_handler;
+	CREATE TABLE holed (id int, dropped text COMPRESSION gone, t text COMPRESSION zstd);
+	ALTER TABLE holed REPLICA IDENTITY FULL;
+	INSERT INTO holed SELECT i, t, t FROM source WHERE i <= 4;
+});
+is( $primary->safe_psql(
+		'postgres', q{
+		SELECT pg_column_compression(dropped), count(pg_column_toast_chunk_id(dropped)), count(*)
+		FROM holed GROUP BY 1}),
+	'gone|2|4',
+	'the column has values in line and out of line');
+$primary->safe_psql(
+	'postgres', q{
+	ALTER TABLE holed DROP dropped;
+	DROP ACCESS METHOD gone;
+});
+$primary->safe_psql(
+	'postgres', q{
+	UPDATE holed SET id = -id WHERE id <= 2;
+	DELETE FROM holed WHERE id > 2;
+});
+is( $primary->safe_psql(
+		'postgres', q{
+		SELECT substring(data FROM ': (\w+):'), i
+		FROM pg_logical_slot_get_changes('late', NULL, NULL), source
+		WHERE data NOT LIKE '%INSERT:%' AND
+			strpos(data, format('id[integer]:%s t[text]:%L', i, t)) > 0
+		ORDER BY i}),
+	"UPDATE|1\nUPDATE|2\nDELETE|3\nDELETE|4",
+	'old rows are decoded without the dropped column');
+
 done_testing();
