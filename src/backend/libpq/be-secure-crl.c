@@ -25,7 +25,7 @@
 static static_singleton int directory_index = -1;
 
 static void
-free_directory(void *context, void *directory, CRYPTO_EX_DATA *data,
+free_directory(void *context, void *directory, CRYPTO_EX_DATA * data,
 			   int index, long argl, void *argp)
 {
 	OPENSSL_free(directory);

@@ -76,7 +76,8 @@ AdmitClientThread(const ClientSocket *client_sock)
 
 	/*
 	 * Nothing else bounds dead-end children, and the eventfds of a flood of
-	 * them would never be closed.  They carry cancel requests, so be generous.
+	 * them would never be closed.  They carry cancel requests, so be
+	 * generous.
 	 */
 	if (threads - MaxLivePostmasterChildren() >= (int64) (CurrentDescriptorLimit() / 16))
 		return refuse_for_descriptors();
