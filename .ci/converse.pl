@@ -19,9 +19,11 @@ sub put
 }
 
 # Print messages up to one of the given type, or to the end of the connection.
+# Parameters come in the order of a hash table, so sort each run of them.
 sub show_until
 {
 	my ($last) = @_;
+	my @parameters;
 	while (read($socket, my $header, 5) == 5)
 	{
 		my ($type, $length) = unpack 'a N', $header;
@@ -32,8 +34,15 @@ sub show_until
 		substr($body, 0, 4, 'pid ') if $type eq 'A';
 		$body =~ s/\0[FLR][^\0]*//g if $type =~ /[EN]/;
 		$body =~ s/^(server_version\0[\d.]+).*/$1/s if $type eq 'S';
-		print "$type ", $body =~ s/([^ -~])/sprintf '\\x%02x', ord $1/ger,
-		  "\n";
+		$body =~ s/([^ -~])/sprintf '\\x%02x', ord $1/ge;
+		if ($type eq 'S')
+		{
+			push @parameters, "S $body\n";
+			next;
+		}
+		print sort @parameters;
+		@parameters = ();
+		print "$type $body\n";
 		return if $type eq $last;
 	}
 	print "closed\n";
