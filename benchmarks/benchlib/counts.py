@@ -5,7 +5,7 @@ cluster and returns the total.  slope() takes the fixed costs out of it.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from benchlib.cli import BenchError
 from benchlib.cluster import Cluster, Command
@@ -60,6 +60,20 @@ def system_calls(cluster: Cluster, workload: Workload) -> int:
     output = cluster.socket_dir / "count.strace"
     tool: Command = ["strace", "-f", "-c", "-U", "calls,name", "-o", output]
     return sum(map(strace_total, _outputs(cluster, tool, workload)))
+
+
+def named_system_calls(
+    cluster: Cluster, workload: Workload, names: Sequence[str]
+) -> dict[str, int]:
+    """Count each of some system calls, without slowing down the others."""
+    output = cluster.socket_dir / "count.strace"
+    tool: Command = [
+        *("strace", "-f", "--seccomp-bpf", f"--trace={','.join(names)}"),
+        *("-c", "-U", "calls,name", "-o", output),
+    ]
+    (summary,) = _outputs(cluster, tool, workload)
+    found = {name: n for n, name in re.findall(r"(?m)^\s*(\d+) (\w+)$", summary)}
+    return {name: int(found.get(name, 0)) for name in names}
 
 
 def slope(total: Callable[[int], int], few: int, many: int) -> float:

@@ -3,7 +3,8 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from benchlib.cli import BenchError
@@ -20,8 +21,8 @@ _PROGRESS = re.compile(r"progress: ([\d.]+) s, ([\d.]+) tps, .*, 0 failed")
 def steady_rate(lines: Iterable[str], warmup: int, seconds: int) -> float:
     """Return the mean TPS over a window of pgbench's progress reports.
 
-    pgbench reports nothing until all clients are connected.  Its first report
-    counts as the first second of warm-up, however long connecting took.  No
+    pgbench reports nothing until all clients are connected.  Its first report of
+    a transaction counts as the first second of warm-up, however long it took.  No
     line past the window is read, and any that is not a clean report is an error.
     """
     first = start = previous = None
@@ -32,6 +33,8 @@ def steady_rate(lines: Iterable[str], warmup: int, seconds: int) -> float:
             raise BenchError(f"unexpected output from pgbench: {line.strip()}")
         now, rate = float(report[1]), float(report[2])
         if first is None:
+            if rate == 0:
+                continue
             first = now
         if start is not None and previous is not None:
             transactions += rate * (now - previous)
@@ -69,6 +72,21 @@ class Pgbench:
         """Run pgbench to its end and return its summary."""
         command = [self.install.program("pgbench"), *options]
         return run(command, cluster.client_env(self.install))
+
+    @contextmanager
+    def running(self, cluster: Cluster, options: Command) -> Iterator[None]:
+        """Run pgbench beside the body, and then wait for its end."""
+        with subprocess.Popen(
+            [self.install.program("pgbench"), *options],
+            env=cluster.client_env(self.install),
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process:
+            try:
+                yield
+                processed(process.communicate()[0])
+            finally:
+                process.terminate()
 
     def steady_tps(
         self, cluster: Cluster, options: Command, warmup: int, seconds: int

@@ -66,6 +66,10 @@ class PgbenchTest(unittest.TestCase):
         lines = reports((4, 1), (5, 2), (6.01, 3), (7, 100), (8, 100), (9, 4))
         self.assertAlmostEqual(steady_rate(lines, warmup=3, seconds=2), 100)
 
+    def test_warmup_starts_with_the_first_transaction(self) -> None:
+        lines = reports((1, 0), (2, 0), (3, 7), (4, 100), (5, 0), (6, 9))
+        self.assertAlmostEqual(steady_rate(lines, warmup=1, seconds=2), 50)
+
     def test_reports_are_weighted_by_their_length(self) -> None:
         lines = reports((1, 1), (2, 100), (5, 200))
         self.assertAlmostEqual(steady_rate(lines, warmup=1, seconds=4), 175)

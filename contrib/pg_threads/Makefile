@@ -3,6 +3,7 @@
 MODULE_big = pg_threads
 OBJS = \
 	$(WIN32RES) \
+	pg_fd_cache.o \
 	pg_threads.o
 PGFILEDESC = "pg_threads - title, CPU time, I/O and memory of each backend"
 

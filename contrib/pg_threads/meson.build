@@ -1,6 +1,7 @@
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
 pg_threads_sources = files(
+  'pg_fd_cache.c',
   'pg_threads.c',
 )
 

@@ -23,3 +23,19 @@ CREATE VIEW pg_threads AS
 
 -- The function withholds the details of other roles' sessions.
 GRANT SELECT ON pg_threads TO PUBLIC;
+
+CREATE FUNCTION pg_fd_cache(
+    OUT hits bigint,
+    OUT misses bigint,
+    OUT evictions bigint,
+    OUT open_files integer,
+    OUT budget integer
+)
+RETURNS record
+AS 'MODULE_PATHNAME', 'pg_fd_cache'
+LANGUAGE C STRICT VOLATILE PARALLEL SAFE;
+
+CREATE VIEW pg_fd_cache AS
+    SELECT * FROM pg_fd_cache();
+
+GRANT SELECT ON pg_fd_cache TO PUBLIC;

@@ -24,6 +24,7 @@
 #include "postmaster/launch_thread.h"
 #include "postmaster/postmaster.h"
 #include "postmaster/thread_limits.h"
+#include "storage/fdcache.h"
 #include "storage/session_fd.h"
 
 /* Used by the postmaster alone */
@@ -61,6 +62,25 @@ refuse_for_descriptors(void)
 }
 
 /*
+ * Sockets stop short of the reserve, so that the sessions can still open files.
+ */
+static int
+socket_margin(void)
+{
+	return (int) Min(MaxBackends, CurrentDescriptorLimit() / 8);
+}
+
+/*
+ * A connection is worth more than a cached file.  Given a new socket or eventfd,
+ * returns its number from now on.
+ */
+int
+MakeRoomForThreadDescriptor(int fd)
+{
+	return UseFdCache ? FdCacheYieldDescriptor(fd, socket_margin()) : fd;
+}
+
+/*
  * Is there room for a thread that serves this client?  If not, sets errno and
  * the explanation.
  */
@@ -69,9 +89,7 @@ AdmitClientThread(const ClientSocket *client_sock)
 {
 	int64		threads = CountChildThreads();
 
-	/* Stop short of the reserve, so that the sessions can still open files. */
-	if (DescriptorIsReserved(client_sock->sock +
-							 (int) Min(MaxBackends, CurrentDescriptorLimit() / 8)))
+	if (DescriptorIsReserved(client_sock->sock + socket_margin()))
 		return refuse_for_descriptors();
 
 	/*

@@ -16,6 +16,7 @@
 #include "libpq/libpq-be.h"
 
 extern void InitThreadLimits(void);
+extern int	MakeRoomForThreadDescriptor(int fd);
 extern bool AdmitClientThread(const ClientSocket *client_sock);
 extern void DiagnoseThreadFailure(size_t stack_size);
 extern const char *ThreadFailureDetail(void);

@@ -22,6 +22,7 @@ extern void PlanDescriptorUse(void);
 extern bool DescriptorIsReserved(int fd);
 extern bool DescriptorIsLastResort(int fd);
 extern bool NextDescriptorIsLastResort(void);
+extern int	LowerDescriptor(int fd);
 extern int	MoveDescriptorOutOfReserve(int fd);
 
 extern bool AdoptThreadDescriptor(int fd);

@@ -38,6 +38,8 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "storage/fd.h"
+#include "storage/fdcache.h"
 #include "storage/session_fd.h"
 #include "utils/session_malloc.h"
 
@@ -46,6 +48,9 @@
 
 /* If the limit allows, it may cache this many files, whatever others do. */
 #define CACHED_PER_THREAD		8
+
+/* With the shared cache, only temporary files and tables need those. */
+#define CACHED_PER_THREAD_IF_SHARED	2
 
 /* The soft limit that the server was started with, and the one in force */
 static static_singleton uint64 original_limit;
@@ -114,7 +119,8 @@ CurrentDescriptorLimit(void)
 }
 
 /*
- * Divide the limit among the reserve, the threads and their VFD caches.
+ * Divide the limit among the reserve, the threads, their VFD caches and the
+ * shared cache.
  *
  * A thread can close only its own files, and an idle one closes none, so each
  * that there can be has its share set aside.
@@ -125,14 +131,27 @@ PlanDescriptorUse(void)
 	int64		limit = (int64) Min(current_limit, INT_MAX);
 	int64		available;
 	int64		share;
+	int64		wanted = shared_fd_cache_size == 0 ?
+		CACHED_PER_THREAD : CACHED_PER_THREAD_IF_SHARED;
 
 	first_reserved = limit - Min(limit / 8, 256);
 	available = first_reserved - (int64) num_permanent;
 	share = available / MaxBackends - UNCACHED_PER_THREAD;
 
-	cached_per_thread = Min(Max(share, 1), CACHED_PER_THREAD);
+	cached_per_thread = Min(Max(share, 1), wanted);
 	cache_budget = Max(available - (cached_per_thread + UNCACHED_PER_THREAD) * MaxBackends,
 					   available / 4);
+
+	if (shared_fd_cache_size != 0)
+	{
+		/* By default, no more than the backends could have as processes */
+		int64		shared = shared_fd_cache_size > 0 ? shared_fd_cache_size :
+			(int64) max_files_per_process * MaxBackends;
+
+		shared = Max(Min(shared, cache_budget - cache_budget / 4), 1);
+		cache_budget -= shared;
+		FdCacheInit((int) shared);
+	}
 
 	if (share < 1)
 		ereport(WARNING,
@@ -141,7 +160,7 @@ PlanDescriptorUse(void)
 				errdetail("All backends share this limit when they are threads."),
 				errhint("Raise the hard limit (\"ulimit -Hn\" or local equivalent) to at least %" PRId64 ".",
 						(int64) num_permanent + 256 +
-						(int64) (CACHED_PER_THREAD + UNCACHED_PER_THREAD) * MaxBackends));
+						(wanted + UNCACHED_PER_THREAD) * MaxBackends));
 }
 
 /*
@@ -179,10 +198,10 @@ NextDescriptorIsLastResort(void)
 
 /*
  * Exchange a descriptor for the lowest free one, if that is lower.
- * Returns whichever is then open, or -1 with errno set if neither is.
+ * Returns whichever is then open.
  */
 int
-MoveDescriptorOutOfReserve(int fd)
+LowerDescriptor(int fd)
 {
 	int			lower = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
@@ -194,7 +213,19 @@ MoveDescriptorOutOfReserve(int fd)
 		return fd;
 	}
 	close(fd);
-	return AdoptThreadDescriptor(lower) ? lower : -1;
+	return lower;
+}
+
+/*
+ * Likewise for one that this thread has adopted.  On failure, closes it and
+ * returns -1 with errno set.
+ */
+int
+MoveDescriptorOutOfReserve(int fd)
+{
+	int			lower = LowerDescriptor(fd);
+
+	return lower == fd || AdoptThreadDescriptor(lower) ? lower : -1;
 }
 
 /*

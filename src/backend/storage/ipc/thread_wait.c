@@ -34,6 +34,7 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "postmaster/thread_limits.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/thread_wait.h"
@@ -103,6 +104,7 @@ AllocateThreadSlot(void)
 	slots[slotno].wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (slots[slotno].wakeup_fd < 0)
 		return -1;
+	slots[slotno].wakeup_fd = MakeRoomForThreadDescriptor(slots[slotno].wakeup_fd);
 	pg_atomic_write_membarrier_u32(&slot_count, slotno + 1);
 	return slotno;
 }

@@ -33,6 +33,7 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "miscadmin.h"
 #include "replication/walreceiver.h"
 #include "storage/fd.h"
+#include "storage/fdcache.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/procsignal.h"
@@ -130,6 +131,8 @@ Datum
 test_threads_release_files(PG_FUNCTION_ARGS)
 {
 	WaitForProcSignalBarrier(EmitProcSignalBarrier(PROCSIGNAL_BARRIER_SMGRRELEASE));
+	while (UseFdCache && FdCacheEvict())
+		CHECK_FOR_INTERRUPTS();
 	PG_RETURN_VOID();
 }
 

@@ -126,8 +126,11 @@ my ($path, $segment_size) = split /\|/, $session->query_safe(
 	q{CREATE TABLE big (n int);
 	  SELECT pg_relation_filepath('big'), pg_size_bytes(current_setting('segment_size'))}
 );
-$session->query_safe($_) foreach 'EXPLAIN TABLE big', 'CHECKPOINT';
+$node->stop;
 truncate $node->data_dir . "/$path", $segment_size or die "truncate: $!";
+start_with('--nofile=512');
+$session = $node->session;
+$session->query_safe('EXPLAIN TABLE big');
 append_to_file($node->data_dir . "/$path.1", '');
 system_or_bail('prlimit', '--pid=' . proc_status($session->pid, 'Tgid'), '--nofile=5:');
 my $answer = $session->query('EXPLAIN TABLE big');

@@ -33,6 +33,7 @@ my $node = ThreadTest::Cluster->create(
 shared_buffers = 256MB
 bgwriter_delay = 10ms
 log_min_messages = debug1
+restart_after_crash = on
 });
 
 sub huge_megabytes
