@@ -39,6 +39,7 @@
 #include "storage/session_fd.h"
 #include "storage/thread_wait.h"
 #include "tcop/tcopprot.h"
+#include "utils/injection_point.h"
 #include "utils/memutils.h"
 #include "utils/session_handle.h"
 #include "utils/session_malloc.h"
@@ -323,6 +324,7 @@ ReapChildThread(int *exitstatus)
 	UnpinPostmasterSnapshot(child->snapshot);
 	num_threads--;
 	sem_post(&child->reaped);
+	INJECTION_POINT("reaped-child-thread", NULL);
 	return tid;
 }
 

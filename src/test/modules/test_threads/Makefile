@@ -2,7 +2,7 @@
 
 PGFILEDESC = "test_threads - test code for the threaded server"
 
-MODULES = test_threads test_threads_syslog test_threads_unmarked
+MODULES = test_threads test_threads_orphan test_threads_syslog test_threads_unmarked
 
 EXTENSION = test_threads
 DATA = test_threads--1.0.sql
@@ -10,6 +10,8 @@ DATA = test_threads--1.0.sql
 TAP_TESTS = 1
 
 EXTRA_INSTALL = contrib/amcheck contrib/file_fdw contrib/postgres_fdw
+
+export enable_injection_points
 
 ifdef USE_PGXS
 PG_CONFIG = pg_config

@@ -4,7 +4,7 @@ if host_system != 'linux'
   subdir_done()
 endif
 
-foreach name : ['test_threads', 'test_threads_syslog', 'test_threads_unmarked']
+foreach name : ['test_threads', 'test_threads_orphan', 'test_threads_syslog', 'test_threads_unmarked']
   test_install_libs += shared_module(name,
     files(name + '.c'),
     kwargs: pg_test_mod_args,
@@ -21,6 +21,9 @@ tests += {
   'sd': meson.current_source_dir(),
   'bd': meson.current_build_dir(),
   'tap': {
+    'env': {
+      'enable_injection_points': get_option('injection_points') ? 'yes' : 'no',
+    },
     'tests': [
       't/001_identity.pl',
       't/002_settings.pl',
@@ -42,6 +45,7 @@ tests += {
       't/032_walsender_reader.pl',
       't/033_export_mode.pl',
       't/034_huge_pages.pl',
+      't/035_orphan.pl',
     ],
   },
 }
