@@ -13,6 +13,7 @@ tests += {
       't/002_deadlocks.pl',
       't/003_stress.pl',
       't/004_upsert.pl',
+      't/005_aborting.pl',
     ],
   },
 }
