@@ -39,6 +39,7 @@
 #include "storage/pmsignal.h"
 #include "storage/thread_wait.h"
 #include "tcop/tcopprot.h"
+#include "utils/sanitizer.h"
 
 /* Room for MAX_BACKENDS and as many that have yet to authenticate, twice */
 #define MAX_THREAD_SLOTS	(1 << 20)
@@ -79,6 +80,9 @@ InitThreadSlots(void)
 	OccupyThreadSlot(0);
 	postmaster_latch = MyLatch;
 	BindLatchToThread(MyLatch);
+
+	/* Others set it without a lock, as they do latches in shared memory. */
+	SanitizerIgnoreRaces(postmaster_latch, sizeof(Latch));
 }
 
 /*
