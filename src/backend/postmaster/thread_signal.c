@@ -50,10 +50,15 @@ static pg_global volatile sig_atomic_t routed[NSIG];
 static session_local timer_t my_timer;
 static session_local bool have_timer;
 
+/*
+ * The kernel sends the signal in the dead parent's name, before it has given
+ * every thread a new one, so getppid() alone could miss it.  The sender alone
+ * could too, if the signal was already pending or not yet requested.
+ */
 static void
-check_for_supervisor_death(void)
+check_for_supervisor_death(pid_t sender)
 {
-	if (getppid() != PostmasterPid)
+	if (sender == PostmasterPid || getppid() != PostmasterPid)
 	{
 		postmaster_possibly_dead = true;
 		pg_memory_barrier();
@@ -77,7 +82,7 @@ dispatch_signal(int signo, siginfo_t * info, void *context)
 		(void) raise(signo);
 	}
 	else if (signo == SUPERVISOR_DEATH_SIGNAL)
-		check_for_supervisor_death();
+		check_for_supervisor_death(info->si_pid);
 	else if (signo == SIGQUIT)
 	{
 		/* It ends all threads, so it matters little which one gets it. */
@@ -143,7 +148,7 @@ InitThreadSignals(void)
 
 	if (prctl(PR_SET_PDEATHSIG, SUPERVISOR_DEATH_SIGNAL) != 0)
 		elog(FATAL, "could not request parent death signal: %m");
-	check_for_supervisor_death();
+	check_for_supervisor_death(0);
 }
 
 /*

@@ -25,8 +25,10 @@
 #ifdef USE_THREADED_SERVER
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "portability/instr_time.h"
 #include "storage/shmem_collapse.h"
 #include "utils/memutils.h"
 
@@ -42,6 +44,7 @@
 
 #define MIN_RESIDENT_PAGES	(PAGES_PER_RANGE * 7 / 8)
 #define RANGES_PER_CALL		128
+#define MSEC_PER_CALL		100
 
 /* A request fails if a page is pinned for I/O, or no huge page can be had. */
 #define MAX_ATTEMPTS		8
@@ -52,6 +55,18 @@ static static_singleton Size nranges;
 /* The background writer's progress.  Success uses up a range's attempts. */
 static session_local uint8 *attempts;
 static session_local Size next_range;
+
+/*
+ * The kernel puts a huge page on the NUMA node that had most of the small
+ * ones, whatever the policy, which would undo "numactl --interleave".
+ */
+static bool
+have_numa_policy(void)
+{
+	int			mode;
+
+	return syscall(SYS_get_mempolicy, &mode, NULL, 0UL, NULL, 0UL) == 0 && mode != 0;
+}
 
 /*
  * Take note of the new mapping of main shared memory, and of whether it is to
@@ -67,7 +82,7 @@ PrepareToCollapse(void *start, Size size, bool wanted)
 	char	   *end;
 
 	nranges = 0;
-	if (!wanted || getpagesize() != BASE_PAGE_SIZE)
+	if (!wanted || getpagesize() != BASE_PAGE_SIZE || have_numa_policy())
 		return start;
 
 	reserved = mmap(NULL, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -113,16 +128,19 @@ CollapseSharedMemory(void)
 {
 	int			examined = 0;
 	bool		collapsed = false;
+	instr_time	began;
 
 	if (nranges == 0)
 		return false;
 	if (attempts == NULL)
 		attempts = MemoryContextAllocZero(TopMemoryContext, nranges);
 
+	INSTR_TIME_SET_CURRENT(began);
 	for (Size i = 0; i < nranges && examined < RANGES_PER_CALL; i++)
 	{
 		Size		range = next_range;
 		char	   *start = first_range + range * RANGE_SIZE;
+		instr_time	spent;
 
 		next_range = (next_range + 1) % nranges;
 		if (attempts[range] == MAX_ATTEMPTS)
@@ -137,9 +155,24 @@ CollapseSharedMemory(void)
 			attempts[range] = MAX_ATTEMPTS;
 			collapsed = true;
 		}
-		else if (++attempts[range] == MAX_ATTEMPTS)
+		else
+		{
+			bool		out_of_memory = (errno == ENOMEM);
+
+			attempts[range]++;
 			elog(DEBUG1, "could not collapse range %zu of shared memory into a huge page: %m",
 				 range);
+
+			/* The other ranges would only use up their attempts. */
+			if (out_of_memory)
+				break;
+		}
+
+		/* Compaction can be slow, and the caller has other duties. */
+		INSTR_TIME_SET_CURRENT(spent);
+		INSTR_TIME_SUBTRACT(spent, began);
+		if (INSTR_TIME_GET_MILLISEC(spent) > MSEC_PER_CALL)
+			break;
 	}
 
 	return collapsed;

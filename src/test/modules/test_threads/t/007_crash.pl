@@ -233,17 +233,30 @@ is($primary->query('SHOW work_mem'),
 	'1234kB', 'a configuration file that has since been broken is not read');
 $primary->adjust_conf('postgresql.conf', 'work_mem', undef);
 
-$session = $primary->session;
-$session->send_query("COPY commits FROM PROGRAM 'exec sleep 1000'");
-my $server = $primary->server_pid;
-my $program = wait_until(
-	'the program runs',
-	sub {
-		(grep { proc_status($_, 'Name') eq 'sleep' } children_of($server))[0];
-	});
-crash($primary, sub { $primary->session->query($segfault) });
-ok( wait_until('the program is gone', sub { !is_running($program) }),
-	'a crash ends the programs that threads have started');
+# A PANIC flushes stdio, but must not wait for the stream of a stalled COPY.
+foreach my $kind ('bad pointer', 'panic')
+{
+	$session = $primary->session;
+	$session->send_query("COPY commits FROM PROGRAM 'exec sleep 1000'");
+	my $reader = $session->pid;
+	my $parent = $primary->server_pid;
+	my $program = wait_until(
+		'the thread reads from the program',
+		sub {
+			my ($sleep) =
+			  grep { proc_status($_, 'Name') eq 'sleep' }
+			  children_of($parent);
+			proc_status($reader, 'State') =~ /^S/ && $sleep;
+		});
+	crash(
+		$primary,
+		sub {
+			$primary->session->send_query(
+				"SELECT test_threads_crash('$kind')");
+		});
+	ok( wait_until('the program is gone', sub { !is_running($program) }),
+		"$kind: a crash ends the programs that threads have started");
+}
 
 # The threads of a standby
 $primary->query("SELECT pg_create_physical_replication_slot('standby')");
@@ -323,7 +336,7 @@ like(
 $primary->append_conf('postgresql.conf', 'autovacuum = off');
 $primary->start;
 $primary->query('CREATE TABLE slow AS SELECT generate_series(1, 100000)');
-$server = $primary->server_pid;
+my $server = $primary->server_pid;
 my $idle = $primary->session;
 my $vacuum = $primary->block(
 	$primary->session(vacuum_cost_delay => 100, vacuum_cost_limit => 1),

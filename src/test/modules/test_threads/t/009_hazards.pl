@@ -109,12 +109,29 @@ ok($node->log_contains(qr/line 1: "local all alice password"/),
 	'which logs the line that it began with');
 $right->quit;
 
+# The same for pg_ident.conf.  Connections are accepted in order, so the first
+# has its thread once the second is served.
+$node->append_conf('pg_ident.conf', 'anyone /^.+$ alice');
+load_hba('local all alice peer map=anyone');
+my $mapped = ThreadTest::Session->new($node);
+$node->query('');
+unlink "$data/pg_ident.conf" or die $!;
+$node->append_conf('pg_ident.conf', 'anyone /^.+$ remote');
+$node->reload_and_wait foreach 1 .. 2;
+is($mapped->send_startup(user => 'alice')->answer,
+	'', 'a login outlasts reloads of pg_ident.conf');
+like(
+	ThreadTest::Session->new($node)->send_startup(user => 'alice')->answer,
+	qr/^FATAL: Peer authentication failed/,
+	'which the next login follows');
+$mapped->quit;
+
 # RADIUS, with a socket whose number is beyond FD_SETSIZE
 SKIP:
 {
 	my ($limit) =
 	  slurp_file("/proc/$server/limits") =~ /^Max open files +(\d+)/m;
-	skip 'the limit on open files is too low', 1 if $limit < 3000;
+	skip 'the limit on open files is too low', 2 if $limit < 3000;
 
 	my $radius = IO::Socket::INET->new(
 		Proto => 'udp',
@@ -135,6 +152,10 @@ SKIP:
 	$radius->send($accept . md5($accept . $nonce . 'secret'), 0, $peer);
 
 	is($session->answer, '', 'RADIUS works with thousands of open files');
+	like(
+		asked_for_password('remote')->send_message('p', "any\0")->answer,
+		qr/^FATAL: RADIUS authentication failed/,
+		'and times out if there is no reply');
 	$_->quit foreach $holder, $session;
 }
 
@@ -170,11 +191,21 @@ is( meanwhile(
 is($deadly, 0, 'SIGPIPE is ignored throughout');
 
 # The postmaster reaps its children, but must leave shells to their threads.
-is( meanwhile(
-		q{BEGIN COPY t FROM PROGRAM 'exit 3'; RAISE 'no error';
-		  EXCEPTION WHEN external_routine_exception THEN END},
-		\&churn),
-	'',
+# This shell stays a zombie for as long as its own child holds the pipe.
+append_to_file("$dir/linger", '');
+$admin->send_query(
+	"COPY t FROM PROGRAM 'while test -f $dir/linger; do sleep 0.05; done & exit 3'"
+);
+wait_until(
+	'the shell has exited',
+	sub {
+		grep { proc_status($_, 'State') =~ /^Z/ } children_of($server);
+	});
+churn();
+unlink "$dir/linger" or die $!;
+like(
+	$admin->answer,
+	qr/^ERROR: program ".*" failed/,
 	'a thread gets the exit status of its program');
 
 # fflush(NULL) would wait for the stream that another thread is reading.

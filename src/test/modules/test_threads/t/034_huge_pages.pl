@@ -92,15 +92,33 @@ kill 'KILL', $node->server_pid;
 $node->wait_for_log(qr/ready to accept connections/, $offset);
 check_collapse('after a crash');
 
-# The background writer reports the buffers allocated at the end of a cycle.
+# Restart, and return the megabytes that are huge once the background writer
+# has seen the buffers fill.  It reports those allocated at the end of a cycle.
+sub huge_after_restart
+{
+	$node->restart;
+	$node->query("SELECT pg_stat_reset_shared('bgwriter')");
+	fill();
+	$node->poll_query_until('postgres',
+		"SELECT buffers_alloc >= $rows FROM pg_stat_bgwriter")
+	  or die 'timed out waiting for the background writer';
+	return huge_megabytes();
+}
+
 $node->append_conf('postgresql.conf', 'huge_pages = off');
-$node->restart;
-$node->query("SELECT pg_stat_reset_shared('bgwriter')");
-fill();
-$node->poll_query_until('postgres',
-	"SELECT buffers_alloc >= $rows FROM pg_stat_bgwriter")
-  or die 'timed out waiting for the background writer';
-is(huge_megabytes(), 0, 'huge_pages = off leaves the pages small');
+is(huge_after_restart(), 0, 'huge_pages = off leaves the pages small');
+
+SKIP:
+{
+	# As "numactl --interleave=0" does.  The server inherits the policy.
+	my ($interleave, $nodes) = (3, pack('L!', 1));
+	skip 'cannot set a NUMA policy', 1
+	  unless do('syscall.ph')
+	  && syscall(SYS_set_mempolicy(), $interleave, $nodes, 2) == 0;
+
+	$node->append_conf('postgresql.conf', 'huge_pages = try');
+	is(huge_after_restart(), 0, 'so does a NUMA policy');
+}
 $node->stop;
 
 done_testing();
