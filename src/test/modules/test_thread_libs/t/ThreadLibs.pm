@@ -116,16 +116,25 @@ sub leaks_nothing
 
 	$session->();
 	$measure->();
-	my ($bytes_before, $fds_before) = $measure->();
-	for (1 .. $runs)
-	{
-		$session->();
-		eventually($idle) or die "$name: threads are left behind";
-	}
+
+	# The figure is the whole process's, and can rise once, as when a
+	# background thread first works.  A leak raises it in every batch.
+	my ($bytes_before, $fds_before);
 	my ($bytes, $fds) = $measure->();
+	for (1 .. 3)
+	{
+		($bytes_before, $fds_before) = ($bytes, $fds);
+		for (1 .. $runs)
+		{
+			$session->();
+			eventually($idle) or die "$name: threads are left behind";
+		}
+		($bytes, $fds) = $measure->();
+		note "$name: ", $bytes - $bytes_before, " bytes in $runs runs";
+		last if ($bytes - $bytes_before) / $runs < $limit;
+	}
 	$monitor->quit;
 
-	note "$name: ", $bytes - $bytes_before, " bytes in $runs runs";
 	cmp_ok(($bytes - $bytes_before) / $runs, '<', $limit, "$name: memory");
 	cmp_ok($fds - $fds_before, '<', $runs, "$name: descriptors");
 	return;
