@@ -56,6 +56,12 @@ def _commit() -> str:
     return done.stdout.strip() or "unknown"
 
 
+def _autogroup() -> bool:
+    """Tell whether the scheduler shares CPUs by session; see doc/benchmarks.md."""
+    setting = Path("/proc/sys/kernel/sched_autogroup_enabled")
+    return setting.exists() and setting.read_text().strip() == "1"
+
+
 def describe(installs: Mapping[str, Install]) -> str:
     """Describe the machine, the commit and the named installations."""
     model = re.search(
@@ -66,7 +72,8 @@ def describe(installs: Mapping[str, Install]) -> str:
         (
             f"Machine: {model[1] if model else platform.machine()}, "
             f"{len(os.sched_getaffinity(0))} CPUs, {memory / 2**30:.0f} GB, "
-            f"Linux {platform.release()}, {' '.join(platform.libc_ver())}"
+            f"Linux {platform.release()}, {' '.join(platform.libc_ver())}, "
+            f"autogroup {'on' if _autogroup() else 'off'}"
         ),
         f"Commit: {_commit()}",
     ]
