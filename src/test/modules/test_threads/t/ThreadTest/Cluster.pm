@@ -150,11 +150,20 @@ sub usage
 
 	wait_until('all other sessions are gone',
 		sub { $self->is_settled($monitor, 1) });
-	$monitor->query_safe('SELECT test_threads_release_files()');
+
+	# A background thread may open a relation file again at once: the request
+	# to close them wakes the replication launcher, which reads a catalog.
+	my @files;
+	wait_until(
+		'the relation files are closed',
+		sub {
+			$monitor->query_safe('SELECT test_threads_release_files()');
+			@files = values %{ { open_files($pid) } };
+			return !grep { m{/(?:base/\d+|global)/\d+} } @files;
+		});
 
 	# The WAL writer, the background writer, the checkpointer and the monitor
 	# may each have a segment open, or not.
-	my @files = values %{ { open_files($pid) } };
 	my $segments = grep { m{/pg_wal/} } @files;
 
 	return {
