@@ -55,6 +55,11 @@ is( arguments('release'),
 	'no SSL, and an extra version');
 ok(!-e 'build/release/object.o', 'new flags start a new build');
 
+succeeds('./configure && make stage');
+spew('build/stage/object.o', '');
+succeeds('./configure --quiet --prefix=/elsewhere && make stage');
+ok(-e 'build/stage/object.o', 'but not those that concern only the release');
+
 fails('./configure --fail', qr/as asked/, "upstream's configure fails");
 fails(
 	'make',
