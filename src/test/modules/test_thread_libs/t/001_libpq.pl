@@ -87,16 +87,14 @@ leaks_nothing(
 my $dir = PostgreSQL::Test::Utils::tempdir_short();
 my $listener = IO::Socket::UNIX->new(
 	Local => "$dir/.s.PGSQL.$port",
-	Listen => 1,
-	Timeout => $PostgreSQL::Test::Utils::timeout_default
-) or die "could not listen: $!";
+	Listen => 1) or die "could not listen: $!";
 
 my $session = $node->background_psql('postgres');
 $session->query_until(
 	qr/started/, qq{\\echo started
 	CREATE SUBSCRIPTION s CONNECTION 'host=$dir port=$port' PUBLICATION p;
 });
-my $publisher = $listener->accept or die "could not accept: $!";
+my $publisher = readable($listener)->accept or die "could not accept: $!";
 terminate_when($node, "wait_event = 'LibpqwalreceiverConnect'");
 ok(reaches_eof($publisher),
 	'unfinished connection of CREATE SUBSCRIPTION is closed after FATAL');

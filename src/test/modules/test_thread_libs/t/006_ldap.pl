@@ -22,9 +22,7 @@ my $node = start_node();
 # This directory never answers.
 my $listener = IO::Socket::INET->new(
 	LocalAddr => '127.0.0.1',
-	Listen => 1,
-	Timeout => $PostgreSQL::Test::Utils::timeout_default
-) or die "could not listen: $!";
+	Listen => 1) or die "could not listen: $!";
 my $port = $listener->sockport;
 
 unlink $node->data_dir . '/pg_hba.conf';
@@ -40,8 +38,9 @@ my $login = IPC::Run::start(
 		'psql', '-Xw', '-c', 'SELECT',
 		$node->connstr('template1') . ' password=secret'
 	]);
-my $directory = $listener->accept or die "could not accept: $!";
-sysread($directory, my $request, 8192) or die "could not read request: $!";
+my $directory = readable($listener)->accept or die "could not accept: $!";
+sysread(readable($directory), my $request, 8192)
+  or die "could not read request: $!";
 
 terminate_when($node, "state = 'starting'");
 $login->finish;

@@ -14,8 +14,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
 
-our @EXPORT = qw(built_with eventually leaks_nothing reaches_eof server_pid
-  start_node terminate_when);
+our @EXPORT = qw(built_with eventually leaks_nothing reaches_eof readable
+  server_pid start_node terminate_when);
 
 # Is this symbol defined in pg_config.h?
 sub built_with
@@ -63,13 +63,25 @@ sub eventually
 	return 0;
 }
 
+# Wait until a read or an accept on this socket would not block, and return it.
+sub readable
+{
+	my ($socket) = @_;
+
+	# With Utils.pm's handler, the exit of any psql would cut the wait short.
+	local $SIG{CHLD} = 'DEFAULT';
+	IO::Select->new($socket)
+	  ->can_read($PostgreSQL::Test::Utils::timeout_default)
+	  or die 'timed out waiting for a socket';
+	return $socket;
+}
+
 # Does the peer close this socket before the usual timeout?
 sub reaches_eof
 {
 	my ($socket) = @_;
 
-	while (IO::Select->new($socket)
-		->can_read($PostgreSQL::Test::Utils::timeout_default))
+	while (eval { readable($socket) })
 	{
 		return 1 unless sysread($socket, my $data, 8192);
 	}

@@ -143,6 +143,9 @@ SKIP:
 	$holder->query_safe('SELECT test_threads_open_files(2000)');
 
 	my $session = asked_for_password('remote')->send_message('p', "any\0");
+
+	# With Utils.pm's handler, the exit of a child would cut the wait short.
+	local $SIG{CHLD} = 'DEFAULT';
 	IO::Select->new($radius)
 	  ->can_read($PostgreSQL::Test::Utils::timeout_default)
 	  or die 'no RADIUS request';

@@ -37,6 +37,9 @@ sub send_bytes
 {
 	my ($self, $bytes) = @_;
 
+	# With Utils.pm's handler, the exit of a child would cut the call short.
+	local $SIG{CHLD} = 'DEFAULT';
+
 	# If the server has hung up, the answer will tell.
 	$self->{socket}->send($bytes, MSG_NOSIGNAL);
 	return $self;
@@ -71,13 +74,10 @@ sub read_bytes
 
 	while (length $self->{input} < $count)
 	{
-		local $! = 0;
-		if (!IO::Select->new($self->{socket})
-			->can_read($PostgreSQL::Test::Utils::timeout_default))
-		{
-			next if $!{EINTR};
-			confess 'timed out waiting for the server';
-		}
+		local $SIG{CHLD} = 'DEFAULT';
+		IO::Select->new($self->{socket})
+		  ->can_read($PostgreSQL::Test::Utils::timeout_default)
+		  or confess 'timed out waiting for the server';
 		sysread($self->{socket}, $self->{input}, 65536, length $self->{input})
 		  or return;
 	}
