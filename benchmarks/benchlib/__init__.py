@@ -1,10 +1,15 @@
 """What the benchmarks share.
 
+accounts   pgbench's database, loaded once and prewarmed on every side
+build      compiling a benchmark's C code
 cli        common options, the entry point and progress lines
 cluster    temporary installations and servers
 hugepages  reserving huge pages for the length of a run
+memory     a server's memory
 pgbench    running pgbench and reading its output
+pgbouncer  a connection pooler in front of a server
 report     tables, and the description of the machine
 rounds     alternating rounds and their statistics
+sides      choosing and running the sides of a comparison with threads
 counts     instructions and system calls
 """

@@ -13,7 +13,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,6 +105,7 @@ class Cluster:
         self.side = side
         self.settings = {**settings, **side.settings}  # read by each start()
         self.port = port
+        self.pooler_port: int | None = None  # if set, clients connect here
         self.socket_dir = space.path
         self.data = space.path / f"data-{port}"
         self.log = space.path / f"server-{port}.log"
@@ -191,22 +192,49 @@ class Cluster:
         return {
             **client.env(),
             "PGHOST": str(self.socket_dir),
-            "PGPORT": str(self.port),
+            "PGPORT": str(self.pooler_port or self.port),
             "PGUSER": SUPERUSER,
             "PGDATABASE": "postgres",
         }
 
+    def _psql(self) -> Command:
+        psql = self.side.install.program("psql")
+        return [psql, "-XqAt", "-vON_ERROR_STOP=1", f"--port={self.port}"]
+
     def sql(self, script: str) -> str:
         """Run a psql script in a new session and return its unaligned rows."""
-        install = self.side.install
-        command: Command = [install.program("psql"), "-XqAt", "-vON_ERROR_STOP=1"]
-        return run(command, self.client_env(install), script).rstrip("\n")
+        env = self.client_env(self.side.install)
+        return run(self._psql(), env, script).rstrip("\n")
 
-    def wait_until_idle(self) -> None:
-        """Wait for the backends of departed clients to exit."""
+    @contextmanager
+    def session(self) -> Iterator[Callable[[str], None]]:
+        """Keep a session open, and yield a function that runs a script in it."""
+        with subprocess.Popen(
+            [*self._psql(), "--output=/dev/null"],
+            env=self.client_env(self.side.install),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as psql:
+
+            def execute(script: str) -> None:
+                print(f"{script};\n\\echo done", file=psql.stdin, flush=True)
+                if not (psql.stdout and psql.stdout.readline()):
+                    raise self._failure("failed a script")
+
+            try:
+                yield execute
+            finally:
+                psql.terminate()
+
+    def wait_until_idle(self, application: str = "%") -> None:
+        """Wait for the backends of departed clients, or one program's, to exit."""
+        if self.pooler_port:
+            return  # the pooler keeps them
         deadline = time.monotonic() + START_STOP_SECONDS
-        others = """SELECT count(*) FROM pg_stat_activity
-                    WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"""
+        others = f"""SELECT count(*) FROM pg_stat_activity
+                     WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()
+                     AND application_name LIKE '{application}'"""
         while self.sql(others) != "0":
             if time.monotonic() > deadline:
                 raise self._failure("still has clients")

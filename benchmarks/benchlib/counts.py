@@ -41,11 +41,15 @@ def _outputs(cluster: Cluster, tool: Command, workload: Workload) -> list[str]:
     return outputs
 
 
-def instructions(cluster: Cluster, workload: Workload) -> int:
-    """Count the user-space instructions of client backends, by callgrind."""
+def instructions(cluster: Cluster, workload: Workload, *, workers: bool = False) -> int:
+    """Count the user-space instructions of client backends, by callgrind.
+
+    Their parallel workers are included on request.
+    """
     tool = [
         *("valgrind", "--tool=callgrind", "--quiet", "--vgdb=no"),
         "--toggle-collect=PostgresMain",
+        *(["--toggle-collect=ParallelWorkerMain"] if workers else []),
         f"--callgrind-out-file={cluster.socket_dir}/count.%p",
     ]
     # A process that was killed at shutdown leaves an empty file.
@@ -63,13 +67,17 @@ def system_calls(cluster: Cluster, workload: Workload) -> int:
 
 
 def named_system_calls(
-    cluster: Cluster, workload: Workload, names: Sequence[str]
+    cluster: Cluster, workload: Workload, names: Sequence[str], wrapper: Command = ()
 ) -> dict[str, int]:
-    """Count each of some system calls, without slowing down the others."""
+    """Count each of some system calls, without slowing down the others.
+
+    A wrapper goes between strace and the server.
+    """
     output = cluster.socket_dir / "count.strace"
     tool: Command = [
         *("strace", "-f", "--seccomp-bpf", f"--trace={','.join(names)}"),
         *("-c", "-U", "calls,name", "-o", output),
+        *wrapper,
     ]
     (summary,) = _outputs(cluster, tool, workload)
     found = {name: n for n, name in re.findall(r"(?m)^\s*(\d+) (\w+)$", summary)}

@@ -93,7 +93,7 @@ class Pgbench:
     ) -> float:
         """Return the TPS over so many seconds, after connecting and warming up.
 
-        The server is idle again on return.
+        Its backends have exited on return.
         """
         command: Command = [
             self.install.program("pgbench"),
@@ -112,5 +112,5 @@ class Pgbench:
                 rate = steady_rate(process.stderr or (), warmup, seconds)
             finally:
                 process.terminate()
-        cluster.wait_until_idle()
+        cluster.wait_until_idle("pgbench")
         return rate

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchlib.cli import REPOSITORY
 from benchlib.cluster import Install
-from benchlib.rounds import VANILLA, Samples, figure, ratio
+from benchlib.rounds import CONTROL, HUGE, VANILLA, Samples, figure, ratio
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -27,23 +27,35 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def comparison(unit: str, cases: Mapping[str, Samples], baseline: str = VANILLA) -> str:
-    """Tabulate each side's median, then its ratios to the baseline, by case."""
-    names = list(next(iter(cases.values())))
-    others = [name for name in names if name != baseline]
-    medians = [
-        [case, *(figure(statistics.median(samples[name])) for name in names)]
-        for case, samples in cases.items()
-    ]
-    ratios = [
-        [case, *(str(ratio(samples[name], samples[baseline])) for name in others)]
-        for case, samples in cases.items()
-    ]
-    return "\n\n".join(
-        [
-            table([f"{unit}, median", *names], medians),
-            table([f"Ratio to {baseline}, median (range)", *others], ratios),
-        ]
-    )
+    """Tabulate each side's median, then its ratios to the baseline, by case.
+
+    If vanilla with huge pages is a side, the ratios to it follow.  A side that
+    sat out a case gets a dash.
+    """
+    names = list(dict.fromkeys(name for samples in cases.values() for name in samples))
+
+    def tabulate(title: str, base: str | None, columns: Sequence[str]) -> str:
+        def cell(samples: Samples, name: str) -> str:
+            if name not in samples:
+                return "-"
+            if base:
+                return str(ratio(samples[name], samples[base]))
+            return figure(statistics.median(samples[name]))
+
+        rows = [[case, *(cell(s, n) for n in columns)] for case, s in cases.items()]
+        return table([title, *columns], rows)
+
+    tables = [tabulate(f"{unit}, median", None, names)]
+    for base, omitted in ((baseline, [baseline]), (HUGE, [baseline, CONTROL, HUGE])):
+        others = [name for name in names if name not in omitted]
+        if base in names and others:
+            tables.append(tabulate(f"Ratio to {base}, median (range)", base, others))
+    return "\n\n".join(tables)
+
+
+def count_cells(costs: Mapping[str, float]) -> list[str]:
+    """Format each side's count, with its ratio to vanilla's."""
+    return [f"{figure(c)} ({c / costs[VANILLA]:.3f})" for c in costs.values()]
 
 
 def _commit() -> str:

@@ -1,5 +1,6 @@
 """Alternating rounds and their statistics."""
 
+import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from benchlib.cli import BenchError, progress
 
 VANILLA = "vanilla"
 CONTROL = "control"  # a second vanilla server: its ratio to the first is noise
+HUGE = "vanilla-huge"  # vanilla with huge_pages = on, a second baseline
 
 Samples = dict[str, list[float]]  # for each side's name, one value per round
 Subject = TypeVar("Subject")
@@ -58,3 +60,8 @@ def ratio(values: Sequence[float], baseline: Sequence[float]) -> Ratio:
         raise BenchError("cannot compare with a baseline that measured zero")
     ratios = [value / base for value, base in zip(values, baseline, strict=True)]
     return Ratio(statistics.median(ratios), min(ratios), max(ratios))
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    """Return the lowest of the values that so many percent do not exceed."""
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
