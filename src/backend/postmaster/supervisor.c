@@ -274,7 +274,11 @@ explain_server_end(SupervisorEvent *event)
 	{
 		event->pid = (pid_t) pg_atomic_read_u32(&record.pid);
 		event->status = record.status;
-		event->progress.startup_failed |= (record.type == B_STARTUP);
+
+		/* A postmaster that fails this early would only do so again. */
+		if (record.type == B_STARTUP ||
+			(record.type == B_INVALID && event->progress.starting_up))
+			event->progress.startup_failed = true;
 	}
 	else
 	{

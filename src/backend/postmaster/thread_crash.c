@@ -42,6 +42,7 @@
 #define QUIT_TIMEOUT_MS		4000
 #define QUIT_POLL_MS		5
 
+#define BACKTRACE_TIMEOUT_S		1
 #define MAX_BACKTRACE_FRAMES	64
 #define MAX_BACKTRACE_BYTES		16384
 
@@ -185,7 +186,7 @@ CrashOnSignal(int signo)
 		{
 			void	   *frames[MAX_BACKTRACE_FRAMES];
 			struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,.sigev_signo = SIGKILL};
-			struct itimerspec deadline = {.it_value.tv_sec = 1};
+			struct itimerspec deadline = {.it_value.tv_sec = BACKTRACE_TIMEOUT_S};
 			timer_t		timer;
 
 			/* Unwinding may wait for a lock that will never be released. */
@@ -196,6 +197,11 @@ CrashOnSignal(int signo)
 									 backtrace_fd);
 				(void) timer_delete(timer); /* a core dump may take longer */
 			}
+		}
+		else if (pg_atomic_read_u32(&crash_record->pid) != gettid())
+		{
+			/* Let the culprit finish its backtrace, and end the process. */
+			pg_usleep(BACKTRACE_TIMEOUT_S * 1000000L);
 		}
 	}
 

@@ -9,7 +9,8 @@ DATA = test_threads--1.0.sql
 
 TAP_TESTS = 1
 
-EXTRA_INSTALL = contrib/amcheck contrib/file_fdw contrib/postgres_fdw
+EXTRA_INSTALL = contrib/amcheck contrib/file_fdw contrib/pg_prewarm \
+	contrib/postgres_fdw
 
 export enable_injection_points
 

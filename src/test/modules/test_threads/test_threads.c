@@ -31,6 +31,7 @@ PG_MODULE_MAGIC_REENTRANT;
 
 #include "libpq/libpq.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker_internals.h"
 #include "replication/walreceiver.h"
 #include "storage/fd.h"
 #include "storage/fdcache.h"
@@ -207,6 +208,14 @@ test_threads_crash(PG_FUNCTION_ARGS)
 		exit(0);
 	else if (strcmp(how, "proc_exit") == 0)
 		proc_exit(7);
+	else if (strcmp(how, "wipe workers") == 0)
+	{
+		Size		size = BackgroundWorkerShmemSize();
+		bool		found;
+
+		memset(ShmemInitStruct("Background Worker Data", size, &found), 0, size);
+		abort();
+	}
 
 	elog(ERROR, "could not crash by \"%s\"", how);
 }

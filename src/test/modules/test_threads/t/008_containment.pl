@@ -151,6 +151,19 @@ ok($failures > 0 && !$error, 'out of memory at each stage of a login');
 unharmed('out of memory');
 
 is($node->server_pid, $server, 'the server has never restarted');
+
+# The postmaster cannot survive an error, but it need not be the end.
+$node->append_conf('postgresql.conf', 'restart_after_crash = on');
+$node->reload_and_wait;
+my $offset = $node->log_size;
+$hog->send_query('SELECT test_threads_hog_memory(0)');
+until (($hog->read_message)[0] eq 'N') { }
+$node->reload;
+wait_until('the server is back',
+	sub { $node->log_contains(qr/is ready to accept/, $offset) });
+ok( $node->log_contains(
+		qr/server process \(PID $server\) exited with exit code/, $offset),
+	'out of memory in the postmaster restarts the server');
 $node->stop;
 
 done_testing();

@@ -120,6 +120,61 @@ my @answers = map {
 like("@answers", qr/Too many open files/, 'cursors run out of descriptors');
 is(write_wal($session), 0, 'and still WAL can be written');
 $_->quit foreach @sessions;
+$node->stop;
+
+# Declare up to $count cursors, and return whether all of them got a descriptor.
+sub hoard
+{
+	my ($hoarder, $count) = @_;
+
+	foreach my $i (1 .. $count)
+	{
+		next
+		  if $hoarder->query("SAVEPOINT s; DECLARE c$i CURSOR FOR TABLE lines") eq '';
+		$hoarder->query_safe('ROLLBACK TO s');
+		return 0;
+	}
+	return 1;
+}
+
+foreach my $size (0, -1)
+{
+	$node->append_conf('postgresql.conf', "shared_fd_cache_size = $size");
+	start_with('--nofile=512');
+	my @enders = map { $node->session } 1 .. 2;
+	my @hoarders = map { $node->session } 1 .. 8;
+	my @latecomers = map { $node->session } 1 .. 40;
+
+	$session = $node->session;
+	$session->query_safe('CREATE TABLE doomed AS SELECT 1');
+	$_->query_safe('TABLE lines') foreach @enders, @hoarders, @latecomers;
+	$_->query_safe('BEGIN') foreach @enders, @hoarders, @latecomers;
+	$enders[0]->query_safe('DROP TABLE doomed');
+	$enders[1]->query_safe('CREATE TABLE stillborn AS SELECT 1');
+
+	# Leave these two without any file that they could close to make room.
+	hoard($_, 120) foreach @hoarders[ 0 .. 3 ];
+	foreach my $i (0, 1)
+	{
+		hoard($enders[$i], 120);
+		$enders[$i]->query_safe('CLOSE ALL');
+		hoard($hoarders[ 4 + $i ], 120);
+	}
+	my $refused = grep { !hoard($_, 1) } @latecomers;
+	hoard($_, 120) foreach @hoarders[ 6, 7 ];
+
+	ok($refused > 0, "cache size $size: even a first cursor is refused");
+	is($enders[0]->query('COMMIT') . $enders[1]->query('ROLLBACK'),
+		'', "cache size $size: transactions that remove files can end");
+	is( $session->query(
+			"SELECT pg_switch_wal() IS NULL,
+			        pg_logical_emit_message(false, '', '', true) IS NULL"),
+		'f|f',
+		"cache size $size: WAL can be written");
+	$node->stop;
+}
+start_with('--nofile=512');
+$session = $node->session;
 
 # A segment that cannot be opened must not pass for the end of its table.
 my ($path, $segment_size) = split /\|/, $session->query_safe(
