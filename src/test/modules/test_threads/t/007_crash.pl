@@ -359,10 +359,12 @@ $offset = $standby->log_size;
 system_or_bail('pg_ctl', 'start', '--no-wait',
 	'--pgdata' => $standby->data_dir,
 	'--log' => $standby->logfile,
-	'--options' => "--restore_command='echo restoring >&2; exec sleep 1000'");
-$standby->wait_for_log(qr/^restoring$/m, $offset);
+	'--options' => q{--restore_command='echo child of $PPID >&2; exec sleep 1000'});
+$standby->wait_for_log(qr/^child of \d+\n/m, $offset);
+$standby->_update_pid(1);
+my ($recovering) = slurp_file($standby->logfile, $offset) =~ /^child of (\d+)/m;
 like(
-	fatal_crash($standby, sub { kill 'KILL', $standby->server_pid }),
+	fatal_crash($standby, sub { kill 'KILL', $recovering }),
 	qr/shutting down due to startup process failure/,
 	'SIGKILL before recovery is consistent stops the server');
 

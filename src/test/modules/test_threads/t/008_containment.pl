@@ -20,6 +20,7 @@ my $node = ThreadTest::Cluster->create(
 	'main', conf => q{
 autovacuum = off
 log_statement = none
+restart_after_crash = on
 });
 {
 	# With one heap for all threads, one of them can use it up.
@@ -152,9 +153,10 @@ unharmed('out of memory');
 
 is($node->server_pid, $server, 'the server has never restarted');
 
-# The postmaster cannot survive an error, but it need not be the end.
-$node->append_conf('postgresql.conf', 'restart_after_crash = on');
-$node->reload_and_wait;
+# The postmaster cannot survive an error, but it need not be the end.  It takes
+# more memory to read this line than other threads could free meanwhile.
+$node->append_conf('pg_hba.conf', '#' x 2**24);
+wait_until('no thread is ending', sub { $node->is_settled($bystander, 2) });
 my $offset = $node->log_size;
 $hog->send_query('SELECT test_threads_hog_memory(0)');
 until (($hog->read_message)[0] eq 'N') { }

@@ -137,6 +137,8 @@ sub hoard
 	return 1;
 }
 
+my $new_segment = q{SELECT pg_switch_wal() IS NULL,
+	pg_logical_emit_message(false, '', '', true) IS NULL};
 foreach my $size (0, -1)
 {
 	$node->append_conf('postgresql.conf', "shared_fd_cache_size = $size");
@@ -147,6 +149,7 @@ foreach my $size (0, -1)
 
 	$session = $node->session;
 	$session->query_safe('CREATE TABLE doomed AS SELECT 1');
+	$session->query_safe($new_segment);    # reads the catalogs that it needs
 	$_->query_safe('TABLE lines') foreach @enders, @hoarders, @latecomers;
 	$_->query_safe('BEGIN') foreach @enders, @hoarders, @latecomers;
 	$enders[0]->query_safe('DROP TABLE doomed');
@@ -163,14 +166,12 @@ foreach my $size (0, -1)
 	my $refused = grep { !hoard($_, 1) } @latecomers;
 	hoard($_, 120) foreach @hoarders[ 6, 7 ];
 
-	ok($refused > 0, "cache size $size: even a first cursor is refused");
+	# Without the shared cache, each has a file of its own to close instead.
+	ok($refused > 0, 'even a first cursor is refused') if $size != 0;
 	is($enders[0]->query('COMMIT') . $enders[1]->query('ROLLBACK'),
 		'', "cache size $size: transactions that remove files can end");
-	is( $session->query(
-			"SELECT pg_switch_wal() IS NULL,
-			        pg_logical_emit_message(false, '', '', true) IS NULL"),
-		'f|f',
-		"cache size $size: WAL can be written");
+	is($session->query($new_segment),
+		'f|f', "cache size $size: WAL can be written");
 	$node->stop;
 }
 start_with('--nofile=512');
