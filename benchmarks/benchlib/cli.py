@@ -33,7 +33,7 @@ def positive(text: str) -> int:
 
 
 def make_parser(
-    description: str | None, *, comparison: bool = True
+    description: str | None, *, comparison: bool = True, rounds: bool = True
 ) -> argparse.ArgumentParser:
     """Return a parser with --ours and, for a comparison, --vanilla and --rounds."""
     parser = argparse.ArgumentParser(
@@ -54,6 +54,7 @@ def make_parser(
             metavar="PREFIX",
             help="vanilla's (default: build/vanilla/install, from `make vanilla`)",
         )
+    if comparison and rounds:
         parser.add_argument(
             "--rounds",
             type=positive,

@@ -16,9 +16,11 @@ PGBOUNCER = "pgbouncer"  # a vanilla server behind PgBouncer
 OURS = ["processes", "threads"]
 
 
-def sides_parser(description: str | None, *, extras: bool) -> argparse.ArgumentParser:
+def sides_parser(
+    description: str | None, *, extras: bool, rounds: bool = True
+) -> argparse.ArgumentParser:
     """Return a parser with --sides and, for extras, --huge-pages and --pgbouncer."""
-    parser = make_parser(description)
+    parser = make_parser(description, rounds=rounds)
     parser.add_argument(
         "--sides",
         nargs="+",

@@ -7,12 +7,12 @@ import unittest
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from benchlib import counts, hugepages
+from benchlib import counts, hugepages, memory, pgbouncer
 from benchlib.cli import BenchError, positive
 from benchlib.cluster import log_complaints, workspace
 from benchlib.pgbench import processed, steady_rate
 from benchlib.report import comparison
-from benchlib.rounds import Ratio, alternate, figure, ratio
+from benchlib.rounds import Ratio, alternate, figure, percentile, ratio
 
 
 def reports(*pairs: tuple[float, float], failed: int = 0) -> list[str]:
@@ -59,6 +59,46 @@ class RoundsTest(unittest.TestCase):
                 "| x                                | 2.00 (1.50-2.50) |",
             ],
         )
+
+    def test_comparison_with_huge_pages_and_an_absent_side(self) -> None:
+        both = {"vanilla": [1.0], "control": [1.0], "vanilla-huge": [2.0]}
+        cases = {"x": both, "y": {**both, "ours": [3.0]}}
+        self.assertEqual(
+            comparison("TPS", cases).splitlines()[-4:],
+            [
+                "| Ratio to vanilla-huge, median (range) |             ours |",
+                "| ------------------------------------- | ---------------: |",
+                "| x                                     |                - |",
+                "| y                                     | 1.50 (1.50-1.50) |",
+            ],
+        )
+
+    def test_percentile(self) -> None:
+        self.assertEqual(percentile(range(3000, 0, -1), 99), 2970)
+        self.assertEqual(percentile([2, 9, 4], 99), 9)
+        self.assertEqual(percentile([5], 50), 5)
+
+
+class MemoryTest(unittest.TestCase):
+    def test_sum_over_descendants(self) -> None:
+        parents = {10: 1, 11: 10, 12: 11, 13: 10, 20: 1}
+        with tempfile.TemporaryDirectory() as directory:
+            for pid, parent in parents.items():
+                process = Path(directory, str(pid))
+                process.mkdir()
+                (process / "stat").write_text(f"{pid} (a) S 20 (b) S {parent} 0")
+                if pid != 13:  # which has just exited
+                    (process / "smaps_rollup").write_text(
+                        "Rss:  900 kB\nPss:  100 kB\nPss_Anon:  7 kB\nSwapPss:  5 kB\n"
+                    )
+                    (process / "status").write_text("VmPTE:\t  8 kB\n")
+            self.assertCountEqual(memory.family(10, Path(directory)), [10, 11, 12, 13])
+            self.assertEqual(memory.kilobytes(10, Path(directory)), 324)
+
+    def test_settling_time(self) -> None:
+        readings = [(0.0, 900), (1.0, 400), (2.0, 105), (3.0, 100)]
+        self.assertEqual(memory.settling_time(readings, 10), 2)
+        self.assertEqual(memory.settling_time(readings, 0), 3)
 
 
 class PgbenchTest(unittest.TestCase):
@@ -117,6 +157,11 @@ class SetUpTest(unittest.TestCase):
             "[1] ERROR:  canceling autovacuum task",
         ]
         self.assertEqual(log_complaints("\n".join(good + bad)), bad)
+
+    def test_pgbouncer_version(self) -> None:
+        output = "PgBouncer 1.9.0\nlibevent 2.1.12-stable\n"
+        self.assertEqual(pgbouncer.parse_version(output), (1, 9))
+        self.assertRaises(BenchError, pgbouncer.parse_version, "")
 
     def test_positive(self) -> None:
         self.assertEqual(positive("12"), 12)
