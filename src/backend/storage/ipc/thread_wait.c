@@ -83,6 +83,9 @@ InitThreadSlots(void)
 
 	/* Others set it without a lock, as they do latches in shared memory. */
 	SanitizerIgnoreRaces(postmaster_latch, sizeof(Latch));
+
+	/* The slots are published with barriers, which the sanitizer misses. */
+	SanitizerIgnoreRaces(slots, MAX_THREAD_SLOTS * sizeof(ThreadSlot));
 }
 
 /*
