@@ -29,6 +29,7 @@
 #include <unistd.h>
 
 #include "access/xlogrecovery.h"
+#include "common/pg_prng.h"
 #include "lib/ilist.h"
 #include "libpq/pqsignal.h"
 #include "postmaster/launch_thread.h"
@@ -36,11 +37,15 @@
 #include "postmaster/thread_crash.h"
 #include "postmaster/thread_limits.h"
 #include "postmaster/thread_signal.h"
+#include "postmaster/thread_stack.h"
+#include "storage/procsignal.h"
 #include "storage/session_fd.h"
 #include "storage/thread_wait.h"
 #include "tcop/tcopprot.h"
+#include "utils/block_pool.h"
 #include "utils/injection_point.h"
 #include "utils/memutils.h"
+#include "utils/session_block.h"
 #include "utils/session_handle.h"
 #include "utils/session_malloc.h"
 #include "utils/thread_libc.h"
@@ -52,8 +57,11 @@
 /* Thread-local variables and the alternate signal stack come out of the stack. */
 #define STACK_OVERHEAD		((size_t) 512 * 1024)
 
-/* Larger than any stack frame, so that an overflow cannot skip over it */
-#define STACK_GUARD_SIZE	((size_t) 1024 * 1024)
+/*
+ * Until there are this many threads, a new one keeps the unused pages of its
+ * stack and variables.  That wastes little, and makes starting cheaper.
+ */
+#define FEW_THREADS			64
 
 /*
  * The postmaster fills this in and lends it to the thread, which frees it once
@@ -65,10 +73,17 @@ typedef struct ChildThread
 	int			child_slot;
 	int			thread_slot;
 	ssize_t		stack_limit;
+	char	   *stack;
+	size_t		stack_size;
 	PostmasterSnapshot *snapshot;
+	bool		crowded;
 	bool		reached_consistency;
 	bool		has_client;
 	ClientSocket client_sock;
+
+	/* random bytes, of which the first nrandom have not been used */
+	uint8		random[sizeof(pg_prng_state) + MAX_CANCEL_KEY_LENGTH];
+	size_t		nrandom;
 
 	/* set by the thread, before it joins ended_threads */
 	pid_t		tid;
@@ -106,6 +121,7 @@ run_child(void)
 	(void) set_stack_base();
 	pqinitmask();
 
+	AttachToBlockPool();
 	MemoryContextInit();
 	InheritPostmasterState(me->snapshot);
 	InitPostmasterChild();
@@ -122,6 +138,11 @@ thread_main(void *arg)
 {
 	char		crash_stack[CRASH_STACK_SIZE];
 	sigjmp_buf	jump;
+	char	   *stack;
+	size_t		stack_size;
+
+	if (((ChildThread *) arg)->crowded)
+		DiscardZeroedSessionPages();
 
 	me = arg;
 	me->tid = gettid();
@@ -145,7 +166,10 @@ thread_main(void *arg)
 	while (sem_wait(&me->reaped) != 0)
 		Assert(errno == EINTR);
 	sem_destroy(&me->reaped);
+	stack = me->stack;
+	stack_size = me->stack_size;
 	free(me);
+	RetireThreadStack(stack, stack_size);
 	return NULL;
 }
 
@@ -196,6 +220,22 @@ ChildThreadStackLimit(void)
 }
 
 /*
+ * pg_strong_random() for the few bytes that every session needs.  OpenSSL would
+ * set up a generator for the thread, so the postmaster has drawn them from its.
+ */
+bool
+StartupRandom(void *buf, size_t len)
+{
+	if (me == NULL || me->nrandom < len)
+		return pg_strong_random(buf, len);
+
+	me->nrandom -= len;
+	memcpy(buf, me->random + me->nrandom, len);
+	explicit_bzero(me->random + me->nrandom, len);
+	return true;
+}
+
+/*
  * Return the kernel's ID for a thread that has not been reaped.
  *
  * Waiting for the thread to tell would hold up new connections on a busy
@@ -220,10 +260,13 @@ start_thread(ChildThread *child, pthread_t *thread)
 	sigset_t	save_mask;
 	int			err;
 
+	/* Among many, a thread must not hold the pages that its stack once needed. */
+	child->stack = GetThreadStack(child->stack_size, !child->crowded);
+	if (child->stack == NULL)
+		return EAGAIN;			/* as pthread_create() would */
+
 	pthread_attr_init(&attr);
-	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setguardsize(&attr, STACK_GUARD_SIZE);
-	pthread_attr_setstacksize(&attr, child->stack_limit + STACK_OVERHEAD);
+	pthread_attr_setstack(&attr, child->stack, child->stack_size);
 
 	/* Signals must wait until the thread has handlers for them. */
 	sigprocmask(SIG_SETMASK, &BlockSig, &save_mask);
@@ -231,6 +274,8 @@ start_thread(ChildThread *child, pthread_t *thread)
 	sigprocmask(SIG_SETMASK, &save_mask, NULL);
 
 	pthread_attr_destroy(&attr);
+	if (err != 0)
+		FreeThreadStack(child->stack, child->stack_size);
 	return err;
 }
 
@@ -251,6 +296,9 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	if (client_sock && !AdmitClientThread(client_sock))
 		return -1;
 
+	InitBlockPool();
+	LocateSessionBlock();
+
 	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);
 	if (child == NULL || (child->thread_slot = AllocateThreadSlot()) < 0)
 	{
@@ -263,11 +311,15 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	child->child_slot = child_slot;
 	child->stack_limit = Max(Min(get_stack_depth_rlimit(), MAX_DEFAULT_STACK),
 							 max_stack_depth * (ssize_t) 1024 + STACK_DEPTH_SLOP);
+	child->stack_size = TYPEALIGN(getpagesize(), child->stack_limit + STACK_OVERHEAD);
 	child->snapshot = PinPostmasterSnapshot();
+	child->crowded = (num_threads >= FEW_THREADS);
 	child->reached_consistency = reachedConsistency;
 	child->has_client = (client_sock != NULL);
 	if (client_sock)
 		child->client_sock = *client_sock;
+	if (pg_strong_random(child->random, sizeof(child->random)))
+		child->nrandom = sizeof(child->random);
 	child->startup_data_len = startup_data_len;
 	if (startup_data_len > 0)
 		memcpy(child->startup_data, startup_data, startup_data_len);
@@ -277,7 +329,7 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	if (err != 0)
 	{
 		errno = err;
-		DiagnoseThreadFailure(child->stack_limit + STACK_OVERHEAD + STACK_GUARD_SIZE);
+		DiagnoseThreadFailure(child->stack_size + STACK_GUARD_SIZE);
 		UnpinPostmasterSnapshot(child->snapshot);
 		FreeThreadSlot(child->thread_slot);
 		sem_destroy(&child->reaped);

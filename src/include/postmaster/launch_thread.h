@@ -33,4 +33,11 @@ extern int	CountChildThreads(void);
 extern ssize_t ChildThreadStackLimit(void);
 pg_noreturn extern void ExitChildThread(int code);
 
+/* Anywhere */
+#ifdef USE_THREADED_SERVER
+extern bool StartupRandom(void *buf, size_t len);
+#else
+#define StartupRandom(buf, len) pg_strong_random(buf, len)
+#endif
+
 #endif							/* LAUNCH_THREAD_H */

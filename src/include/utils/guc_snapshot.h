@@ -19,4 +19,14 @@ extern GucSnapshot *TakeGUCSnapshot(void);
 extern void InitializeGUCOptionsFromSnapshot(const GucSnapshot *snapshot);
 extern void FinishCustomGUCsFromSnapshot(const GucSnapshot *snapshot);
 
+#ifdef USE_THREADED_SERVER
+extern struct config_generic *restore_builtin_guc(const char *name);
+extern void RestoreAllBuiltinGUCs(void);
+extern void RestoreGUCsForLibrary(void *handle);
+#else
+#define restore_builtin_guc(name)		NULL
+#define RestoreAllBuiltinGUCs()			((void) 0)
+#define RestoreGUCsForLibrary(handle)	((void) 0)
+#endif
+
 #endif							/* GUC_SNAPSHOT_H */

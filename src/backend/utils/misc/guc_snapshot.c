@@ -9,6 +9,12 @@
  * hooks, which derive other per-thread variables, but no check hook, so it
  * reads no file and parses nothing.
  *
+ * A thread sets every variable at once, but a session looks at few of the
+ * records, which are fifty times larger.  So the record of a built-in variable
+ * that has its default value is copied only when guc.c first asks for it.  It
+ * takes the next free place in its ConfigureNames array, which is thus always
+ * a valid table, of the records that exist.
+ *
  * Built-in PGC_POSTMASTER variables are the exception.  They cannot change, so
  * they are shared, and a thread leaves them and their hooks alone.
  *
@@ -29,6 +35,11 @@
  */
 #include "postgres.h"
 
+#ifdef USE_THREADED_SERVER
+#include <dlfcn.h>
+#include <link.h>
+#endif
+
 #include "guc_internal.h"
 #include "nodes/pg_list.h"
 #include "pgtime.h"
@@ -37,6 +48,7 @@
 #include "utils/memdebug.h"
 #include "utils/memutils.h"
 #include "utils/memutils_memorychunk.h"
+#include "utils/session_block.h"
 
 typedef union AnyGucRecord
 {
@@ -51,8 +63,9 @@ typedef union AnyGucRecord
 /* Where the parts of a record are that depend on its type */
 typedef struct GucParts
 {
+	size_t		record_size;
 	size_t		value_size;
-	void	   *variable;
+	void	  **variable;
 	void	   *reset_val;
 	void	  **reset_extra;
 } GucParts;
@@ -67,19 +80,30 @@ typedef struct SavedValue
 
 typedef struct SavedGuc
 {
-	struct config_generic gen;	/* pointers other than the name are invalid */
+	AnyGucRecord record;		/* for a custom variable, only "gen" is set */
 	char	   *sourcefile;
-	const void *variable;		/* address of the postmaster's variable */
+	ssize_t		offset;			/* in the session block, or -1 if shared */
+	size_t		value_size;
+	bool		essential;		/* must a thread have the record from the start? */
 	SavedValue	current;		/* for a custom variable, always a string */
 	SavedValue	reset;			/* shares pointers with current, if equal */
 } SavedGuc;
 
 struct GucSnapshot
 {
+	int			nbuiltin;
+	int			nessential;
 	SavedGuc   *builtin;		/* in the order of next_builtin() */
+	SavedGuc  **by_name;		/* the same, sorted */
 	List	   *custom;			/* of SavedGuc */
 	pg_tz	   *timezone;
 };
+
+/* What this thread started from, as long as it lacks some of the records */
+static session_local const GucSnapshot *my_snapshot;
+
+/* How many records of each type it has */
+static session_local int nrecords[PGC_ENUM + 1];
 
 static GucParts
 guc_parts(struct config_generic *gen)
@@ -87,7 +111,7 @@ guc_parts(struct config_generic *gen)
 	AnyGucRecord *record = (AnyGucRecord *) gen;
 
 #define PARTS_OF(r) \
-	(GucParts) {sizeof((r).reset_val), (r).variable, &(r).reset_val, &(r).reset_extra}
+	(GucParts) {sizeof(r), sizeof((r).reset_val), (void **) &(r).variable, &(r).reset_val, &(r).reset_extra}
 
 	switch (gen->vartype)
 	{
@@ -144,7 +168,7 @@ pstrdup_or_null(const char *string)
 static char *
 guc_strdup_or_null(const char *string)
 {
-	return string ? guc_strdup(FATAL, string) : NULL;
+	return string ? guc_strdup(ERROR, string) : NULL;
 }
 
 static void
@@ -165,7 +189,7 @@ restore_extra(const SavedValue *saved)
 {
 	if (saved->extra == NULL)
 		return NULL;
-	return memcpy(guc_malloc(FATAL, saved->extra_size), saved->extra, saved->extra_size);
+	return memcpy(guc_malloc(ERROR, saved->extra_size), saved->extra, saved->extra_size);
 }
 
 static void
@@ -173,11 +197,22 @@ save_builtin(SavedGuc *saved, struct config_generic *gen)
 {
 	GucParts	parts = guc_parts(gen);
 
-	saved->gen = *gen;
+	Assert(gen->stack == NULL && gen->last_reported == NULL);
+	memcpy(&saved->record, gen, parts.record_size);
 	saved->sourcefile = pstrdup_or_null(gen->sourcefile);
-	saved->variable = parts.variable;
+	saved->offset = SessionBlockOffset(*parts.variable);
+	saved->value_size = parts.value_size;
 
-	memcpy(&saved->current.val, parts.variable, parts.value_size);
+	/* Either mistake would corrupt memory at the next reload or thread exit. */
+	if ((saved->offset < 0) != (gen->context == PGC_POSTMASTER))
+		elog(FATAL, "variable of parameter \"%s\" has the wrong class", gen->name);
+
+	/* guc.c finds these by scanning, and assign hooks keep pointers to extras. */
+	saved->essential = gen->source != PGC_S_DEFAULT || gen->reset_source != PGC_S_DEFAULT ||
+		gen->status != 0 || (gen->flags & GUC_REPORT) ||
+		gen->extra != NULL || *parts.reset_extra != NULL;
+
+	memcpy(&saved->current.val, *parts.variable, parts.value_size);
 	memcpy(&saved->reset.val, parts.reset_val, parts.value_size);
 	if (gen->vartype == PGC_STRING)
 	{
@@ -203,8 +238,8 @@ save_custom(struct config_generic *gen)
 	SavedGuc   *saved = palloc0_object(SavedGuc);
 	char	   *value = NULL;
 
-	saved->gen = *gen;
-	saved->gen.name = pstrdup(gen->name);
+	saved->record.gen = *gen;
+	saved->record.gen.name = pstrdup(gen->name);
 	saved->sourcefile = pstrdup_or_null(gen->sourcefile);
 
 	/* Show hooks and units are for people, and may not read back exactly. */
@@ -231,6 +266,13 @@ save_custom(struct config_generic *gen)
 	return saved;
 }
 
+static int
+compare_names(const void *a, const void *b)
+{
+	return guc_name_compare((*(SavedGuc *const *) a)->record.gen.name,
+							(*(SavedGuc *const *) b)->record.gen.name);
+}
+
 /*
  * Copy the postmaster's settings into the current memory context.
  */
@@ -240,11 +282,20 @@ TakeGUCSnapshot(void)
 	GucSnapshot *snapshot = palloc0_object(GucSnapshot);
 	int			count;
 	struct config_generic **all = get_guc_variables(&count);
-	SavedGuc   *saved;
 
-	saved = snapshot->builtin = palloc0_array(SavedGuc, count);
+	LocateSessionBlock();
+
+	snapshot->builtin = palloc0_array(SavedGuc, count);
+	snapshot->by_name = palloc_array(SavedGuc *, count);
 	for (struct config_generic *gen = next_builtin(NULL); gen; gen = next_builtin(gen))
-		save_builtin(saved++, gen);
+	{
+		SavedGuc   *saved = &snapshot->builtin[snapshot->nbuiltin];
+
+		save_builtin(saved, gen);
+		snapshot->by_name[snapshot->nbuiltin++] = saved;
+		snapshot->nessential += saved->essential;
+	}
+	qsort(snapshot->by_name, snapshot->nbuiltin, sizeof(SavedGuc *), compare_names);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -257,71 +308,101 @@ TakeGUCSnapshot(void)
 	return snapshot;
 }
 
-static void
-restore_builtin(struct config_generic *gen, const SavedGuc *saved)
+static struct config_generic *
+next_free_record(enum config_type type)
 {
-	GucParts	parts = guc_parts(gen);
+	switch (type)
+	{
+		case PGC_BOOL:
+			return &ConfigureNamesBool[nrecords[type]].gen;
+		case PGC_INT:
+			return &ConfigureNamesInt[nrecords[type]].gen;
+		case PGC_REAL:
+			return &ConfigureNamesReal[nrecords[type]].gen;
+		case PGC_STRING:
+			return &ConfigureNamesString[nrecords[type]].gen;
+		case PGC_ENUM:
+			return &ConfigureNamesEnum[nrecords[type]].gen;
+	}
+	pg_unreachable();
+}
+
+/*
+ * Make this thread's record of a built-in variable, which has its value
+ * already.  If memory runs out, nothing has changed.
+ */
+static struct config_generic *
+restore_builtin(const SavedGuc *saved)
+{
+	AnyGucRecord record = saved->record;
+	struct config_generic *gen = next_free_record(record.gen.vartype);
+	GucParts	parts = guc_parts(&record.gen);
 	union config_var_val current = saved->current.val;
 	union config_var_val reset = saved->reset.val;
-	bool		shared = (parts.variable == saved->variable);
-
-	Assert(gen->name == saved->gen.name);
-
-	/* Either mistake would corrupt memory at the next reload or thread exit. */
-	if (shared != (gen->context == PGC_POSTMASTER))
-		elog(FATAL, "variable of parameter \"%s\" has the wrong class", gen->name);
+	bool		shared = (saved->offset < 0);
+	bool		own_strings = (record.gen.vartype == PGC_STRING && !shared);
 
 	/* A new session reports every GUC_REPORT variable anyway. */
-	gen->status = saved->gen.status & ~GUC_NEEDS_REPORT;
-	set_guc_source(gen, saved->gen.source);
-	gen->reset_source = saved->gen.reset_source;
-	gen->scontext = saved->gen.scontext;
-	gen->reset_scontext = saved->gen.reset_scontext;
-	gen->srole = saved->gen.srole;
-	gen->reset_srole = saved->gen.reset_srole;
-	gen->sourcefile = guc_strdup_or_null(saved->sourcefile);
-	gen->sourceline = saved->gen.sourceline;
+	record.gen.status &= ~GUC_NEEDS_REPORT;
+	record.gen.source = PGC_S_DEFAULT;
+	record.gen.sourcefile = guc_strdup_or_null(saved->sourcefile);
+	record.gen.extra = *parts.reset_extra = NULL;
 
-	if (gen->vartype == PGC_STRING && !shared)
+	if (own_strings)
 	{
 		current.stringval = guc_strdup_or_null(current.stringval);
 		reset.stringval = (reset.stringval == saved->current.val.stringval) ?
 			current.stringval : guc_strdup_or_null(reset.stringval);
 	}
 	memcpy(parts.reset_val, &reset, parts.value_size);
-	if (shared)
-		return;
 
-	memcpy(parts.variable, &current, parts.value_size);
-	gen->extra = restore_extra(&saved->current);
-	*parts.reset_extra = (saved->reset.extra == saved->current.extra) ?
-		gen->extra : restore_extra(&saved->reset);
+	if (!shared)
+	{
+		*parts.variable = SessionBlockStart() + saved->offset;
+		record.gen.extra = restore_extra(&saved->current);
+		*parts.reset_extra = (saved->reset.extra == saved->current.extra) ?
+			record.gen.extra : restore_extra(&saved->reset);
+	}
+
+	add_builtin_guc(record.gen.name, gen);
+
+	memcpy(gen, &record, parts.record_size);
+	nrecords[gen->vartype]++;
+	set_guc_source(gen, saved->record.gen.source);
+	if (own_strings && *record.stringvar.variable == saved->current.val.stringval)
+		*record.stringvar.variable = current.stringval;
+	return gen;
 }
 
+/*
+ * "gen" is this thread's record, if it has one.
+ */
 static void
-run_assign_hook(struct config_generic *gen)
+run_assign_hook(const SavedGuc *saved, const struct config_generic *gen)
 {
-	AnyGucRecord *record = (AnyGucRecord *) gen;
+	const AnyGucRecord *record = &saved->record;
+	void	   *variable = SessionBlockStart() + saved->offset;
+	void	   *extra = gen ? gen->extra : NULL;
 
-#define ASSIGN(r) \
-	((r).assign_hook ? (r).assign_hook(*(r).variable, gen->extra) : (void) 0)
+#define ASSIGN(r, type) \
+	((r).assign_hook ? (r).assign_hook(*(type *) variable, extra) : (void) 0)
 
-	switch (gen->vartype)
+	switch (record->gen.vartype)
 	{
 		case PGC_BOOL:
-			ASSIGN(record->boolvar);
+			ASSIGN(record->boolvar, bool);
 			break;
 		case PGC_INT:
-			ASSIGN(record->intvar);
+			ASSIGN(record->intvar, int);
 			break;
 		case PGC_REAL:
-			ASSIGN(record->realvar);
+			ASSIGN(record->realvar, double);
 			break;
 		case PGC_STRING:
-			ASSIGN(record->stringvar);
+			ASSIGN(record->stringvar, char *);
 			break;
 		case PGC_ENUM:
-			ASSIGN(record->enumvar);
+			ASSIGN(record->enumvar, int);
 			break;
 	}
 }
@@ -329,25 +410,25 @@ run_assign_hook(struct config_generic *gen)
 static void
 restore_as_placeholder(const SavedGuc *saved)
 {
-	bool		was_placeholder = (saved->gen.flags & GUC_CUSTOM_PLACEHOLDER) != 0;
+	bool		was_placeholder = (saved->record.gen.flags & GUC_CUSTOM_PLACEHOLDER) != 0;
 	struct config_generic *gen;
 
-	if (!was_placeholder && saved->gen.source == PGC_S_DEFAULT)
+	if (!was_placeholder && saved->record.gen.source == PGC_S_DEFAULT)
 		return;
 
-	gen = find_option(saved->gen.name, true, false, FATAL);
+	gen = find_option(saved->record.gen.name, true, false, FATAL);
 
 	/*
 	 * A library's PGC_BACKEND variable would ignore a value from PGC_SIGHUP,
 	 * being defined in a child; the postmaster has accepted it already.
 	 */
-	if (saved->gen.source != PGC_S_DEFAULT)
+	if (saved->record.gen.source != PGC_S_DEFAULT)
 		(void) set_config_option_ext(gen->name, saved->current.val.stringval,
-									 was_placeholder ? saved->gen.scontext : PGC_POSTMASTER,
-									 saved->gen.source, saved->gen.srole,
+									 was_placeholder ? saved->record.gen.scontext : PGC_POSTMASTER,
+									 saved->record.gen.source, saved->record.gen.srole,
 									 GUC_ACTION_SET, true, FATAL, false);
 	gen->sourcefile = guc_strdup_or_null(saved->sourcefile);
-	gen->sourceline = saved->gen.sourceline;
+	gen->sourceline = saved->record.gen.sourceline;
 }
 
 /*
@@ -357,22 +438,29 @@ restore_as_placeholder(const SavedGuc *saved)
 void
 InitializeGUCOptionsFromSnapshot(const GucSnapshot *snapshot)
 {
-	const SavedGuc *saved = snapshot->builtin;
-	struct config_generic *gen;
+	const SavedGuc *end = snapshot->builtin + snapshot->nbuiltin;
+	char	   *variables = SessionBlockStart();
 
 	/* An error from here on may need a time stamp. */
 	session_timezone = log_timezone = snapshot->timezone;
 
-	build_guc_variables();
+	create_guc_hashtab(snapshot->nessential);
+	my_snapshot = snapshot;
 
 	/* Hooks read other variables, so all values go first. */
-	for (gen = next_builtin(NULL); gen; gen = next_builtin(gen))
-		restore_builtin(gen, saved++);
-
-	for (gen = next_builtin(NULL); gen; gen = next_builtin(gen))
+	for (const SavedGuc *saved = snapshot->builtin; saved < end; saved++)
 	{
-		if (gen->context != PGC_POSTMASTER)
-			run_assign_hook(gen);
+		if (saved->offset >= 0)
+			memcpy(variables + saved->offset, &saved->current.val, saved->value_size);
+		if (saved->essential)
+			restore_builtin(saved);
+	}
+
+	for (const SavedGuc *saved = snapshot->builtin; saved < end; saved++)
+	{
+		if (saved->offset >= 0)
+			run_assign_hook(saved, saved->essential ?
+							find_option(saved->record.gen.name, false, false, FATAL) : NULL);
 	}
 
 	foreach_ptr(SavedGuc, custom, snapshot->custom)
@@ -390,8 +478,74 @@ FinishCustomGUCsFromSnapshot(const GucSnapshot *snapshot)
 	{
 		struct config_generic *gen;
 
-		if ((custom->gen.status & GUC_PENDING_RESTART) &&
-			(gen = find_option(custom->gen.name, false, true, FATAL)) != NULL)
+		if ((custom->record.gen.status & GUC_PENDING_RESTART) &&
+			(gen = find_option(custom->record.gen.name, false, true, FATAL)) != NULL)
 			gen->status |= GUC_PENDING_RESTART;
 	}
 }
+
+#ifdef USE_THREADED_SERVER
+
+/*
+ * Called for a name that is not in this thread's hash table.  Makes and returns
+ * its record if it is a built-in variable.
+ */
+struct config_generic *
+restore_builtin_guc(const char *name)
+{
+	SavedGuc	key;
+	SavedGuc   *keyp = &key;
+	SavedGuc  **found;
+
+	if (my_snapshot == NULL)
+		return NULL;
+
+	key.record.gen.name = name;
+	found = bsearch(&keyp, my_snapshot->by_name, my_snapshot->nbuiltin,
+					sizeof(SavedGuc *), compare_names);
+	return found ? restore_builtin(*found) : NULL;
+}
+
+/*
+ * Make all the records that this thread lacks.
+ */
+void
+RestoreAllBuiltinGUCs(void)
+{
+	if (my_snapshot == NULL)
+		return;
+	for (int i = 0; i < my_snapshot->nbuiltin; i++)
+		(void) find_option(my_snapshot->builtin[i].record.gen.name, false, false, ERROR);
+	my_snapshot = NULL;
+}
+
+/*
+ * A library that refers to the ConfigureNames arrays expects them complete.
+ */
+void
+RestoreGUCsForLibrary(void *handle)
+{
+	struct link_map *map;
+	uintptr_t	strings = 0;
+	size_t		size = 0;
+
+	if (my_snapshot == NULL || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
+		return;
+
+	for (const ElfW(Dyn) * entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
+	{
+		if (entry->d_tag == DT_STRTAB)
+			strings = entry->d_un.d_ptr;
+		else if (entry->d_tag == DT_STRSZ)
+			size = entry->d_un.d_val;
+	}
+
+	/* The loader relocates the entry only where the section is writable. */
+	if (strings < map->l_addr)
+		strings += map->l_addr;
+
+	if (memmem((void *) strings, size, "ConfigureNames", strlen("ConfigureNames")))
+		RestoreAllBuiltinGUCs();
+}
+
+#endif							/* USE_THREADED_SERVER */

@@ -2,7 +2,7 @@
 
 PGFILEDESC = "test_threads - test code for the threaded server"
 
-MODULES = test_threads test_threads_orphan test_threads_syslog test_threads_unmarked
+MODULES = test_threads test_threads_orphan test_threads_scale test_threads_syslog test_threads_unmarked
 
 EXTENSION = test_threads
 DATA = test_threads--1.0.sql

@@ -32,3 +32,21 @@ CREATE FUNCTION test_threads_open_files(up_to int) RETURNS void
 
 CREATE FUNCTION test_threads_stop_walreceiver() RETURNS void
 	AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_threads_has_pool() RETURNS bool
+	AS '$libdir/test_threads_scale' LANGUAGE C;
+
+CREATE FUNCTION test_threads_churn(seed int, steps int) RETURNS int
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_scatter(megabytes int) RETURNS void
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_verify_scattered() RETURNS int
+	AS '$libdir/test_threads_scale' LANGUAGE C;
+
+CREATE FUNCTION test_threads_dsa_segments(count int) RETURNS int
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_count_int_gucs() RETURNS int
+	AS '$libdir/test_threads_scale' LANGUAGE C;

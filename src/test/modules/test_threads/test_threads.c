@@ -38,6 +38,8 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/procsignal.h"
+#include "utils/block_pool.h"
+#include "utils/block_segment.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -146,7 +148,7 @@ test_threads_heap_in_use(PG_FUNCTION_ARGS)
 {
 	struct mallinfo2 info = mallinfo2();
 
-	PG_RETURN_INT64((int64) (info.uordblks + info.hblkhd));
+	PG_RETURN_INT64((int64) (info.uordblks + info.hblkhd + BlockPoolBytesInUse()));
 }
 
 /*
@@ -221,6 +223,42 @@ test_threads_crash(PG_FUNCTION_ARGS)
 }
 
 /*
+ * Take this many bytes, or all there are, from the block pool or from malloc().
+ * They come as a list of small blocks, which are not unmapped when freed.
+ */
+static void *
+hog(size_t bytes, bool pool)
+{
+	void	   *blocks = NULL;
+
+	for (; bytes >= BLOCK_GRANULE; bytes -= BLOCK_GRANULE)
+	{
+		void	  **block = pool ? block_alloc(BLOCK_GRANULE) : malloc(BLOCK_GRANULE);
+
+		if (block == NULL)
+			break;
+		*block = blocks;
+		blocks = block;
+	}
+	return blocks;
+}
+
+static void
+unhog(void *blocks, bool pool)
+{
+	while (blocks != NULL)
+	{
+		void	   *next = *(void **) blocks;
+
+		if (pool)
+			block_free(blocks, BLOCK_GRANULE);
+		else
+			free(blocks);
+		blocks = next;
+	}
+}
+
+/*
  * Use up the memory of the process, but for the given number of bytes.  Then
  * send a notice, and keep it so until the client sends something.
  */
@@ -228,7 +266,9 @@ PG_FUNCTION_INFO_V1(test_threads_hog_memory);
 Datum
 test_threads_hog_memory(PG_FUNCTION_ARGS)
 {
-	void	   *spare = session_malloc(PG_GETARG_INT32(0));
+	void	   *spare = hog(PG_GETARG_INT32(0), false);
+	void	   *spare_in_pool = hog(PG_GETARG_INT32(0), true);
+	void	   *pool;
 	void	   *blocks = NULL;
 	void	  **block;
 	struct rlimit saved;
@@ -252,13 +292,16 @@ test_threads_hog_memory(PG_FUNCTION_ARGS)
 			blocks = block;
 		}
 	}
-	session_free(spare);
+	pool = hog(SIZE_MAX, true);
+	unhog(spare, false);
+	unhog(spare_in_pool, true);
 
 	elog(NOTICE, "hogging");
 	while (poll(&client, 1, -1) < 0 && errno == EINTR)
 		;
 
 	(void) setrlimit(RLIMIT_DATA, &saved);
+	unhog(pool, true);
 	while ((block = blocks) != NULL)
 	{
 		blocks = *block;

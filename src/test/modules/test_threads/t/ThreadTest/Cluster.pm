@@ -191,7 +191,7 @@ sub use_certificate
 }
 
 # Fill the pools that grow with the number of threads at one time: eventfds,
-# and the C library's arenas and stacks.
+# stacks, and the C library's arenas.
 sub fill_pools
 {
 	my ($self, $count) = @_;

@@ -1,0 +1,78 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# Blocks from the pool do not overlap, and go back to the system when unused.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ThreadTest::Cluster;
+use ThreadTest::Utils;
+
+require_threads();
+
+my $node = ThreadTest::Cluster->create(
+	'main', conf => q{
+autovacuum = off
+bgwriter_delay = 10ms
+});
+$node->start;
+my $main = $node->session;
+$main->query_safe('CREATE EXTENSION test_threads');
+plan skip_all => 'this build has no block pool'
+  if $main->query_safe('SELECT test_threads_has_pool()') eq 'f';
+
+sub resident_mb
+{
+	return (proc_status($node->server_pid, 'RssAnon') =~ s/ kB//r) / 1024;
+}
+
+my $idle = resident_mb();
+
+sub memory_returns
+{
+	my ($name) = @_;
+
+	wait_until($name, sub { resident_mb() < $idle + 30 });
+	pass($name);
+	return;
+}
+
+my $before = $node->usage($main)->{heap};
+my @sessions =
+  map { $node->session->send_query("SELECT test_threads_churn($_, 2000)") }
+  1 .. 4;
+like($_->answer, qr/^1\d\d\d$/, 'random chunks keep their contents')
+  foreach @sessions;
+$_->quit foreach @sessions;
+cmp_ok($node->usage($main)->{heap} - $before,
+	'<', 500_000, 'all of them are freed');
+memory_returns('their memory goes back');
+
+is( $main->query_safe(
+		q{BEGIN; SET LOCAL work_mem = '1GB'; SET LOCAL temp_file_limit = 0;
+		  DECLARE sorted CURSOR FOR SELECT n, repeat('x', 1000)
+		    FROM generate_series(1, 100000) n ORDER BY -n;
+		  MOVE sorted; SELECT 1}),
+	1,
+	'a sort is in progress');
+cmp_ok(resident_mb(), '>', $idle + 90, 'it takes memory');
+$main->query_safe('COMMIT');
+memory_returns('which goes back while its session stays');
+
+$main->query_safe('SELECT test_threads_scatter(200)');
+memory_returns('segments that a few blocks pin are shrunk');
+is($main->query('SELECT test_threads_verify_scattered()'),
+	256, 'those blocks are intact');
+like($main->query('SELECT test_threads_churn(5, 2000)'),
+	qr/^1\d\d\d$/, 'the holes can be used again');
+is($main->query('SELECT test_threads_verify_scattered()'),
+	256, 'with no harm to their neighbors');
+$node->stop;
+
+done_testing();

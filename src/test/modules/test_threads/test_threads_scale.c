@@ -1,0 +1,194 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_threads_scale.c
+ *	  Test code for what threads share or make on first use.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_threads/test_threads_scale.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/lwlock.h"
+#include "utils/block_pool.h"
+#include "utils/dsa.h"
+#include "utils/guc_tables.h"
+#include "utils/memutils.h"
+
+PG_MODULE_MAGIC_REENTRANT;
+
+#define NUM_SLOTS		200
+#define SCATTERED_SIZE	((Size) 15 * 1024)
+
+typedef struct Slot
+{
+	uint8	   *chunk;
+	Size		size;
+	uint8		pattern;
+} Slot;
+
+static session_local Slot *scattered;
+static session_local int nscattered;
+
+/* Visit one byte in each 256, and the last: enough to show any overlap. */
+static void
+mark(Slot *slot, uint8 pattern)
+{
+	slot->pattern = pattern;
+	for (Size i = 0; i < slot->size; i += 256)
+		slot->chunk[i] = pattern;
+	slot->chunk[slot->size - 1] = pattern;
+}
+
+static void
+verify(const Slot *slot, Size size)
+{
+	for (Size i = 0; i < size; i += 256)
+	{
+		if (slot->chunk[i] != slot->pattern)
+			elog(ERROR, "chunk of size %zu was overwritten at %zu", slot->size, i);
+	}
+	if (size == slot->size && slot->chunk[size - 1] != slot->pattern)
+		elog(ERROR, "chunk of size %zu was overwritten at its end", slot->size);
+}
+
+PG_FUNCTION_INFO_V1(test_threads_has_pool);
+Datum
+test_threads_has_pool(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(BlockPoolBytesInUse() > 0);
+}
+
+/*
+ * Allocate, resize and free chunks at random, and return how many were checked.
+ */
+PG_FUNCTION_INFO_V1(test_threads_churn);
+Datum
+test_threads_churn(PG_FUNCTION_ARGS)
+{
+	MemoryContext parent = AllocSetContextCreate(CurrentMemoryContext, "churn",
+												 ALLOCSET_SMALL_SIZES);
+	MemoryContext generation = GenerationContextCreate(parent, "churn", 0, 3000 * 8, 1024 * 1024);
+	Slot		slots[NUM_SLOTS] = {0};
+	pg_prng_state prng;
+	int			checked = 0;
+
+	pg_prng_seed(&prng, PG_GETARG_INT32(0));
+	for (int step = 0; step < PG_GETARG_INT32(1); step++)
+	{
+		Slot	   *slot = &slots[pg_prng_uint64_range(&prng, 0, NUM_SLOTS - 1)];
+
+		/* A few are too large for the pool. */
+		int			bits = step % 500 == 499 ? 27 : (int) pg_prng_uint64_range(&prng, 6, 21);
+		Size		size = pg_prng_uint64_range(&prng, 1 << (bits - 2), 1 << bits);
+
+		CHECK_FOR_INTERRUPTS();
+		if (slot->chunk == NULL)
+			slot->chunk = MemoryContextAlloc(pg_prng_bool(&prng) ? parent : generation, size);
+		else
+		{
+			verify(slot, slot->size);
+			checked++;
+			if (pg_prng_bool(&prng))
+			{
+				pfree(slot->chunk);
+				slot->chunk = NULL;
+				continue;
+			}
+			slot->chunk = repalloc(slot->chunk, size);
+			verify(slot, Min(slot->size, size));
+		}
+		slot->size = size;
+		mark(slot, (uint8) pg_prng_uint32(&prng));
+	}
+	MemoryContextDelete(parent);
+	PG_RETURN_INT32(checked);
+}
+
+/*
+ * Fill some megabytes with blocks, and keep enough to pin every segment.
+ */
+PG_FUNCTION_INFO_V1(test_threads_scatter);
+Datum
+test_threads_scatter(PG_FUNCTION_ARGS)
+{
+	int			count = PG_GETARG_INT32(0) * 64;
+
+	scattered = MemoryContextAlloc(TopMemoryContext, count * sizeof(Slot));
+	for (int i = 0; i < count; i++)
+	{
+		scattered[i].chunk = MemoryContextAlloc(TopMemoryContext, SCATTERED_SIZE);
+		scattered[i].size = SCATTERED_SIZE;
+		mark(&scattered[i], (uint8) (i | 1));
+	}
+
+	nscattered = 0;
+	for (int i = 0; i < count; i++)
+	{
+		if (i % 50 == 0)
+			scattered[nscattered++] = scattered[i];
+		else
+			pfree(scattered[i].chunk);
+	}
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(test_threads_verify_scattered);
+Datum
+test_threads_verify_scattered(PG_FUNCTION_ARGS)
+{
+	for (int i = 0; i < nscattered; i++)
+		verify(&scattered[i], scattered[i].size);
+	PG_RETURN_INT32(nscattered);
+}
+
+/*
+ * Fill and empty an area of many segments twice, and return how many of
+ * its objects read back right.
+ */
+PG_FUNCTION_INFO_V1(test_threads_dsa_segments);
+Datum
+test_threads_dsa_segments(PG_FUNCTION_ARGS)
+{
+	int			count = PG_GETARG_INT32(0);
+	dsa_area   *area = dsa_create_ext(LWTRANCHE_PARALLEL_QUERY_DSA,
+									  DSA_MIN_SEGMENT_SIZE, DSA_MIN_SEGMENT_SIZE);
+	dsa_pointer *objects = palloc_array(dsa_pointer, count);
+	int			right = 0;
+
+	for (int round = 0; round < 2; round++)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			objects[i] = dsa_allocate(area, DSA_MIN_SEGMENT_SIZE * 3 / 4);
+			*(int *) dsa_get_address(area, objects[i]) = round + i;
+		}
+		for (int i = 0; i < count; i++)
+		{
+			right += *(int *) dsa_get_address(area, objects[i]) == round + i;
+			dsa_free(area, objects[i]);
+		}
+	}
+	dsa_detach(area);
+	PG_RETURN_INT32(right);
+}
+
+/*
+ * Count the integer parameters, as a library that knows the tables might.
+ */
+PG_FUNCTION_INFO_V1(test_threads_count_int_gucs);
+Datum
+test_threads_count_int_gucs(PG_FUNCTION_ARGS)
+{
+	int			count = 0;
+
+	while (ConfigureNamesInt[count].gen.name != NULL)
+		count++;
+	PG_RETURN_INT32(count);
+}
