@@ -217,12 +217,13 @@ get_new_block(unsigned int here, int class, size_t size)
 {
 	void	   *block = NULL;
 
-	/* Otherwise a session would leave its sort's memory on each CPU it visits. */
-	if (is_large(size))
-	{
-		for (unsigned int i = 1; i < ncpus && block == NULL; i++)
-			block = pop_block(&cpus[(here + i) % ncpus], class, size);
-	}
+	/*
+	 * Try the next CPU, which stands in while this one's lock is taken.  For a
+	 * large block try all, or a session would leave its sort's memory on each
+	 * CPU that it visits.
+	 */
+	for (unsigned int i = 1; i < (is_large(size) ? ncpus : 2) && block == NULL; i++)
+		block = pop_block(&cpus[(here + i) % ncpus], class, size);
 
 	if (block == NULL)
 		block = AcquireBlock(size);
@@ -232,6 +233,13 @@ get_new_block(unsigned int here, int class, size_t size)
 		block = AcquireBlock(size);
 	}
 	return block;
+}
+
+static pg_noinline void
+put_block_elsewhere(unsigned int here, int class, size_t size, void *block)
+{
+	if (!push_block(&cpus[(here + 1) % ncpus], class, size, block))
+		ReleaseBlock(block, size);
 }
 
 /*
@@ -289,7 +297,7 @@ BlockPoolFree(void *block, size_t size)
 	Assert(BlockHasSize(block, size));
 	ContextBytesHeld -= size;
 	if (unlikely(!push_block(&cpus[here], class, size, block)))
-		ReleaseBlock(block, size);
+		put_block_elsewhere(here, class, size, block);
 }
 
 void *

@@ -31,6 +31,7 @@
 #include <unistd.h>
 
 #include "lib/ilist.h"
+#include "port/atomics.h"
 #include "port/pg_bitutils.h"
 #include "storage/pg_shmem.h"
 #include "utils/block_segment.h"
@@ -65,6 +66,9 @@ typedef struct Segment
 
 static pg_global pthread_mutex_t segment_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global dclist_head segments;
+
+/* How many more calls of TrimBlockSegments() may find something to do */
+static pg_global pg_atomic_uint32 trims_due;
 
 /* In blocks of any size that have not been released */
 static pg_global size_t acquired_bytes;
@@ -165,6 +169,7 @@ free_piece(Segment *segment, int granule, int order)
 static void
 free_granules(Segment *segment, int granule, int count)
 {
+	pg_atomic_write_u32(&trims_due, 2);
 	segment->nfree += count;
 	while (count > 0)
 	{
@@ -351,7 +356,11 @@ discard_free_pages(Segment *segment)
 void
 TrimBlockSegments(void)
 {
+	if (pg_atomic_read_u32(&trims_due) == 0)
+		return;
+
 	pthread_mutex_lock(&segment_lock);
+	pg_atomic_fetch_sub_u32(&trims_due, 1);
 	for (int n = dclist_count(&segments); n > 0 && !dclist_is_empty(&segments); n--)
 	{
 		/* Rotating the list lets us drop the lock between segments. */
