@@ -4,11 +4,12 @@ MODULE_big = pg_threads
 OBJS = \
 	$(WIN32RES) \
 	pg_fd_cache.o \
+	pg_libraries.o \
 	pg_threads.o
 PGFILEDESC = "pg_threads - title, CPU time, I/O and memory of each backend"
 
 EXTENSION = pg_threads
-DATA = pg_threads--1.0.sql
+DATA = pg_threads--1.0.sql pg_threads--1.0--1.1.sql
 
 TAP_TESTS = 1
 

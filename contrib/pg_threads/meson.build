@@ -2,6 +2,7 @@
 
 pg_threads_sources = files(
   'pg_fd_cache.c',
+  'pg_libraries.c',
   'pg_threads.c',
 )
 
@@ -20,6 +21,7 @@ contrib_targets += pg_threads
 install_data(
   'pg_threads.control',
   'pg_threads--1.0.sql',
+  'pg_threads--1.0--1.1.sql',
   kwargs: contrib_data_args,
 )
 

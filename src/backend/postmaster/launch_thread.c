@@ -44,6 +44,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/block_pool.h"
 #include "utils/injection_point.h"
+#include "utils/library_loader.h"
 #include "utils/memutils.h"
 #include "utils/session_block.h"
 #include "utils/session_handle.h"
@@ -205,6 +206,7 @@ ExitChildThread(int code)
 
 	MyBgworkerEntry = NULL;
 	ReleaseThreadMemory();
+	ReleaseLibraryInstances();
 
 	/* pthread_exit() would unwind through the C++ frames of libraries */
 	siglongjmp(*exit_jump, 1);

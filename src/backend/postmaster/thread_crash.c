@@ -35,6 +35,7 @@
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/thread_wait.h"
+#include "utils/library_loader.h"
 
 #ifdef USE_THREADED_SERVER
 
@@ -192,9 +193,12 @@ CrashOnSignal(int signo)
 			/* Unwinding may wait for a lock that will never be released. */
 			if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0)
 			{
+				int			count;
+
 				(void) timer_settime(timer, 0, &deadline, NULL);
-				backtrace_symbols_fd(frames, backtrace(frames, lengthof(frames)),
-									 backtrace_fd);
+				count = backtrace(frames, lengthof(frames));
+				TranslateBacktrace(frames, count);
+				backtrace_symbols_fd(frames, count, backtrace_fd);
 				(void) timer_delete(timer); /* a core dump may take longer */
 			}
 		}

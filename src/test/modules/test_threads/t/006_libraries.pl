@@ -1,7 +1,7 @@
 
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
-# Which libraries load in which mode
+# Which libraries load in which mode, on processors where they get no instances
 
 use strict;
 use warnings FATAL => 'all';
@@ -9,12 +9,15 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use Config;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use ThreadTest::Cluster;
 use ThreadTest::Utils;
 
 require_threads();
+plan skip_all => 'see test_instances for this processor'
+  if $Config{archname} =~ /^(x86_64|aarch64)-/;
 
 my $node = ThreadTest::Cluster->create('main');
 my $unmarked = qr/incompatible library ".*": not marked as thread-safe/;
