@@ -15,6 +15,13 @@
 
 #include "storage/latch.h"
 
+/*
+ * Called just before this thread sleeps on its latch or a socket, as it does
+ * for a heavyweight lock, and again when it wakes.  Must not raise an error.
+ */
+typedef void (*thread_sleep_hook_type) (bool waking);
+extern PGDLLIMPORT session_local core_variable thread_sleep_hook_type thread_sleep_hook;
+
 /* For the postmaster */
 extern void InitThreadSlots(void);
 extern int	AllocateThreadSlot(void);

@@ -33,6 +33,8 @@ extern ParsedOption *pg_parse_options(int argc, char *argv[], const char *optstr
 extern char *pg_setlocale(int category, const char *locale);
 extern void ReleaseThreadLocale(void);
 
+extern bool UnshareWorkingDirectory(void);
+
 extern void pg_fflush_all(void);
 extern void PrepareExportFile(const char *path, mode_t mode);
 

@@ -101,6 +101,14 @@ sub check_binary
 		'aio_target.c' => { __compound_literal => 1, '.compoundliteral' => 1 }
 	);
 
+	# The list does not cover C++.  The JIT's two are pg_global in its source,
+	# and LLVM's headers define the third.
+	$static{'llvmjit_error.cpp'}{$_} = 1
+	  foreach qw(_ZL15old_new_handler _ZL13handlers_once);
+	$global{"_ZN4llvm$_"} = 1
+	  foreach
+	  qw(29VerifyEnableABIBreakingChecksE 30VerifyDisableABIBreakingChecksE);
+
 	foreach my $variable (@allowed)
 	{
 		my ($file, $name) = @$variable{qw(file name)};

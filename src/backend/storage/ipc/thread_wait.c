@@ -66,6 +66,8 @@ static session_local int first_free_slot;
 static session_local int my_slot = -1;
 static session_local volatile sig_atomic_t die_at_next_wait;
 
+session_local thread_sleep_hook_type thread_sleep_hook = NULL;
+
 /*
  * Set up the slots, with the calling thread as the postmaster.
  */
@@ -313,7 +315,16 @@ ThreadWaitBlock(const WaitEvent *events, int count, Latch *latch,
 			timeout = 0;
 	}
 
+	if (unlikely(thread_sleep_hook))
+		thread_sleep_hook(false);
 	rc = poll(fds, nfds, timeout);
+	if (unlikely(thread_sleep_hook))
+	{
+		int			save_errno = errno;
+
+		thread_sleep_hook(true);
+		errno = save_errno;
+	}
 	if (rc < 0 && errno != EINTR)
 		ereport(ERROR,
 				errcode_for_socket_access(),

@@ -21,6 +21,7 @@
 #ifdef USE_THREADED_SERVER
 #include <langinfo.h>
 #include <pthread.h>
+#include <sched.h>
 #include <syslog.h>
 #endif
 
@@ -34,7 +35,10 @@
 static pg_global pthread_mutex_t getopt_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global pthread_mutex_t syslog_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* This thread's locale; unset as long as it uses the process's */
+/*
+ * The locale that we last gave this thread, if any.  Perl frees the one in use
+ * when it installs another, so this is valid only while it is in use.
+ */
 static session_local locale_t thread_locale;
 #endif
 
@@ -117,8 +121,7 @@ pg_setlocale(int category, const char *locale)
 			return NULL;
 		}
 
-		uselocale(changed);
-		if (thread_locale)
+		if (uselocale(changed) == thread_locale)
 			freelocale(thread_locale);
 		thread_locale = changed;
 		return nl_langinfo(NL_LOCALE_NAME(category));
@@ -178,17 +181,25 @@ PrepareExportFile(const char *path, mode_t mode)
 #ifdef USE_THREADED_SERVER
 
 /*
- * Go back to the process's locale, at the end of a thread.
+ * Go back to the process's locale, as at the end of a thread.
  */
 void
 ReleaseThreadLocale(void)
 {
-	if (thread_locale)
-	{
-		uselocale(LC_GLOBAL_LOCALE);
+	if (uselocale(LC_GLOBAL_LOCALE) == thread_locale)
 		freelocale(thread_locale);
-		thread_locale = (locale_t) 0;
-	}
+	thread_locale = (locale_t) 0;
+}
+
+/*
+ * Give this thread a working directory and a umask of its own, so that code
+ * which is about to change them cannot disturb the files of other sessions.
+ * Returns false with errno set if the kernel refuses, as a sandbox may make it.
+ */
+bool
+UnshareWorkingDirectory(void)
+{
+	return unshare(CLONE_FS) == 0;
 }
 
 /*

@@ -63,18 +63,4 @@ SKIP:
 		'sessions share the state of libuuid');
 }
 
-SKIP:
-{
-	skip 'LLVM is not supported by this build', 1
-	  unless built_with('USE_LLVM');
-
-	is( $node->safe_psql(
-			'postgres', q{
-			SET jit = on;
-			SET jit_above_cost = 0;
-			SELECT sum(i), pg_jit_available() FROM generate_series(1, 10) i}),
-		'55|f',
-		'queries run without JIT');
-}
-
 done_testing();

@@ -1,0 +1,49 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# PL/Tcl must not change what belongs to the whole server.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin, "$FindBin::RealBin/../../test_threads/t";
+
+use Languages;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ThreadTest::Utils;
+
+my $node = start_node(needs => ['tcl']);
+my ($one, $two) = map { $node->session } 1 .. 2;
+
+$one->query_safe(
+	"CREATE FUNCTION $_->[0](text) RETURNS text LANGUAGE $_->[1] AS 'eval \$1'")
+  foreach [ 'trusted', 'pltcl' ], [ 'untrusted', 'pltclu' ];
+
+is($one->query("SELECT untrusted('exec echo hello')"),
+	'hello', 'PL/TclU runs programs');
+like($two->query("SELECT trusted('$_')"),
+	qr/^ERROR: (?:invalid command name|not allowed)/,
+	"PL/Tcl cannot $_")
+  foreach 'exec echo', 'encoding system utf-8';
+
+is($one->query("SELECT untrusted('set ::env(PGPORT)')"),
+	$node->port, 'env has the environment');
+$one->query_safe("SELECT untrusted('set ::env(MINE) 1')");
+is($two->query("SELECT untrusted('info exists ::env(MINE)')"),
+	0, 'changes to env are private');
+
+like(
+	$one->query("SELECT untrusted('cd /')"),
+	qr/^ERROR: cannot change the working directory/,
+	'cd is refused');
+
+is($one->query("SELECT untrusted('exit 0')"), 'closed',
+	'exit ends the session');
+wait_until('the thread is gone', sub { !is_running($one->pid) });
+is($two->query("SELECT trusted('expr 6 * 7')"), 42, 'and no other');
+
+$node->stop;
+
+done_testing();

@@ -1,0 +1,135 @@
+
+# Copyright (c) 2026, PostgreSQL Global Development Group
+
+# PL/Perl stays trusted beside PL/PerlU, and neither disturbs the server.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin, "$FindBin::RealBin/../../test_threads/t";
+
+use Languages;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ThreadTest::Utils;
+
+my $node = start_node(
+	needs => ['perl'],
+	conf => q{plperl.on_init = 'sub load_late { require shift }'});
+my ($one, $two) = map { $node->session } 1 .. 2;
+
+$one->query_safe(
+	"CREATE FUNCTION $_->[0](text) RETURNS text LANGUAGE $_->[1]
+	 AS 'my \$result = eval \$_[0]; die \$@ if \$@; return \$result'")
+  foreach [ 'trusted', 'plperl' ], [ 'untrusted', 'plperlu' ];
+
+sub trusted   { return $_[0]->query("SELECT trusted(\$p\$$_[1]\$p\$)"); }
+sub untrusted { return $_[0]->query("SELECT untrusted(\$p\$$_[1]\$p\$)"); }
+
+# Stop one function halfway, and have the other session enter Perl meanwhile.
+foreach my $case (
+	[ 'trusted', \&untrusted, qr/^ERROR: Unable to load/ ],
+	[ 'untrusted', \&trusted, qr/^1$/ ])
+{
+	my ($function, $other, $expected) = @$case;
+
+	$two->query_safe('SELECT pg_advisory_lock(1)');
+	$node->block(
+		$one, qq{SELECT $function('
+			spi_exec_query("SELECT pg_advisory_xact_lock(1)");
+			eval "require Text::Tabs" or die \$\@')}, 'advisory');
+	is($other->($two, '6 * 7'), 42, 'the other language runs');
+	$two->query_safe('SELECT pg_advisory_unlock(1)');
+	like($one->answer, $expected, "$function code keeps its own require");
+}
+like(trusted($one, 'do "Text/Tabs.pm"'),
+	qr/^ERROR: Unable to load/, 'trusted code cannot do a file');
+
+my $file = PostgreSQL::Test::Utils::tempdir . '/late.pl';
+append_to_file($file, '42');
+is(trusted($one, "load_late('$file')"),
+	42, 'code from on_init can still load files');
+
+untrusted($one, '$ENV{MINE} = 1');
+is(untrusted($two, 'exists $ENV{MINE} ? 1 : 0'), 0, '%ENV is private');
+is(untrusted($one, '`echo hello`'), "hello\n", 'PL/PerlU runs programs');
+is( untrusted(
+		$one, 'my $p = fork; exec "sh", "-c", "exit 3" unless $p;
+		       waitpid $p, 0; $? >> 8'),
+	3,
+	'a forked child can exec');
+like(untrusted($one, 'exec "true"'),
+	qr/^ERROR: exec would affect all sessions/, 'a session cannot');
+
+untrusted($one, '$SIG{INT} = "IGNORE"');
+like(
+	$node->sleeper->cancel->answer,
+	qr/^ERROR: canceling statement/,
+	'%SIG leaves the signals alone');
+
+# Perl keeps these in a table that must outlive the interpreters.
+foreach my $name (qw(IsFirst IsSecond))
+{
+	$node->query("SELECT trusted('1')");
+	is(trusted($two, "sub $name { '0061' } 'a' =~ /\\p{$name}/"),
+		1, 'user-defined properties work after a session has ended');
+}
+
+SKIP:
+{
+	skip 'de_DE.UTF-8 is not installed', 3 unless have_locale('de_DE.UTF-8');
+
+	my $query = 'require POSIX; POSIX::setlocale(POSIX::LC_CTYPE())';
+
+	$node->query(
+		"CREATE DATABASE german TEMPLATE template0 LOCALE 'de_DE.UTF-8'");
+	my $session = $node->session(database => 'german');
+	$session->query_safe(
+		"CREATE EXTENSION plperlu;
+		 CREATE FUNCTION untrusted(text) RETURNS text
+		 LANGUAGE plperlu AS 'eval \$_[0]'");
+	is(untrusted($session, $query),
+		'de_DE.UTF-8', "Perl has the database's locale");
+	is(untrusted($two, $query), 'C', 'in each session');
+
+	# Each of the two replaces a locale object that the other has made.
+	for (1 .. 3)
+	{
+		$session->query_safe("SET lc_time = 'de_DE.UTF-8'; SET lc_time = 'C'");
+		untrusted($session, 'POSIX::setlocale(POSIX::LC_TIME(), "C.UTF-8")');
+	}
+	is(untrusted($session, $query), 'de_DE.UTF-8', 'which both can change');
+	$session->quit;
+}
+
+# These errors jump over Perl's frames, and leave them on its stacks.
+foreach my $code ('quote_literal("\0")', 'my @a = sort { quote_literal("\0") } 1, 2',
+	'"a" =~ /a(?{ local $x = 1; quote_literal("\0") })/')
+{
+	my $session = $node->session;
+
+	like(trusted($session, $code), qr/^ERROR: invalid byte sequence/, $code);
+	$session->quit;
+	wait_until('the thread is gone', sub { !is_running($session->pid) });
+	is(trusted($two, '6 * 7'), 42, 'and the interpreter is freed without harm');
+}
+
+# Depending on the kernel these are private or refused.
+my $session = $node->session;
+like(
+	untrusted($session, 'umask 0; chdir "/"'),
+	qr/^1$|^ERROR: umask would affect all sessions/,
+	'chdir and umask');
+is(readlink("/proc/@{[ $two->pid ]}/cwd"),
+	$node->data_dir, 'leave the directory of other sessions');
+is(proc_status($two->pid, 'Umask'), '0077', 'and their umask');
+$session->quit;
+
+is(untrusted($one, 'exit 0'), 'closed', 'exit ends the session');
+wait_until('the thread is gone', sub { !is_running($one->pid) });
+is(trusted($two, '6 * 7'), 42, 'and no other');
+
+$node->stop;
+
+done_testing();
