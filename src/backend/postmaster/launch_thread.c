@@ -38,6 +38,7 @@
 #include "postmaster/thread_limits.h"
 #include "postmaster/thread_signal.h"
 #include "postmaster/thread_stack.h"
+#include "storage/lock.h"
 #include "storage/procsignal.h"
 #include "storage/session_fd.h"
 #include "storage/thread_wait.h"
@@ -299,6 +300,7 @@ LaunchChildThread(BackendType child_type, int child_slot,
 		return -1;
 
 	InitBlockPool();
+	InitDeadLockChecking();
 	LocateSessionBlock();
 
 	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);

@@ -19,6 +19,7 @@
 /* A larger block has a mapping to itself. */
 #define MAX_SEGMENT_BLOCK	((size_t) 512 * 1024)
 
+extern void InitBlockSegments(void);
 extern void *AcquireBlock(size_t size);
 extern void ReleaseBlock(void *block, size_t size);
 extern void TrimBlockSegments(void);

@@ -15,6 +15,7 @@
 
 typedef struct GucSnapshot GucSnapshot;
 
+extern void RememberBuiltinGUCHooks(void);
 extern GucSnapshot *TakeGUCSnapshot(void);
 extern void InitializeGUCOptionsFromSnapshot(const GucSnapshot *snapshot);
 extern void FinishCustomGUCsFromSnapshot(const GucSnapshot *snapshot);

@@ -30,7 +30,7 @@ extern bool TakeInitFileEntry(Oid relid, InitFileReader *entry);
 #else
 #define AttachInitFileImage(file, shared, essentials)	false
 #define DetachInitFileImage(shared)						((void) 0)
-#define TakeInitFileEntry(relid, entry)					false
+#define TakeInitFileEntry(relid, entry)					((void) (entry), false)
 #endif
 
 #endif							/* RELCACHE_IMAGE_H */

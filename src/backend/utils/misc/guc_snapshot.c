@@ -60,6 +60,9 @@ typedef union AnyGucRecord
 	struct config_enum enumvar;
 } AnyGucRecord;
 
+/* The postmaster's built-in records, as they were before any library saw them */
+static static_singleton AnyGucRecord *original_records;
+
 /* Where the parts of a record are that depend on its type */
 typedef struct GucParts
 {
@@ -192,6 +195,53 @@ restore_extra(const SavedValue *saved)
 	return memcpy(guc_malloc(ERROR, saved->extra_size), saved->extra, saved->extra_size);
 }
 
+/*
+ * Call this before libraries are preloaded.  One may put its own hooks into a
+ * built-in record, and keep the previous ones to call.  It will do the same in
+ * each thread, and must find there what it found in the postmaster.
+ */
+void
+RememberBuiltinGUCHooks(void)
+{
+	int			count = 0;
+
+	for (struct config_generic *gen = next_builtin(NULL); gen; gen = next_builtin(gen))
+		count++;
+	original_records = MemoryContextAlloc(TopMemoryContext, count * sizeof(AnyGucRecord));
+
+	count = 0;
+	for (struct config_generic *gen = next_builtin(NULL); gen; gen = next_builtin(gen))
+		memcpy(&original_records[count++], gen, guc_parts(gen).record_size);
+}
+
+static void
+use_original_hooks(AnyGucRecord *record, const AnyGucRecord *original)
+{
+#define COPY_HOOKS(r) \
+	(record->r.check_hook = original->r.check_hook, \
+	 record->r.assign_hook = original->r.assign_hook, \
+	 record->r.show_hook = original->r.show_hook)
+
+	switch (record->gen.vartype)
+	{
+		case PGC_BOOL:
+			COPY_HOOKS(boolvar);
+			break;
+		case PGC_INT:
+			COPY_HOOKS(intvar);
+			break;
+		case PGC_REAL:
+			COPY_HOOKS(realvar);
+			break;
+		case PGC_STRING:
+			COPY_HOOKS(stringvar);
+			break;
+		case PGC_ENUM:
+			COPY_HOOKS(enumvar);
+			break;
+	}
+}
+
 static void
 save_builtin(SavedGuc *saved, struct config_generic *gen)
 {
@@ -303,6 +353,9 @@ TakeGUCSnapshot(void)
 			snapshot->custom = lappend(snapshot->custom, save_custom(all[i]));
 	}
 	pfree(all);
+
+	for (int i = 0; i < snapshot->nbuiltin; i++)
+		use_original_hooks(&snapshot->builtin[i].record, &original_records[i]);
 
 	snapshot->timezone = log_timezone;
 	return snapshot;

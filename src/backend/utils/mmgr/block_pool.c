@@ -161,7 +161,7 @@ push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
 
 /*
  * Release the blocks of a class that have not been needed since the last call,
- * or all of them.  Returns the bytes that stay.
+ * or all of them.  Returns the bytes that stay; many, if we could not look.
  */
 static size_t
 trim_stack(CpuBlocks *cpu, int class, bool all)
@@ -174,7 +174,7 @@ trim_stack(CpuBlocks *cpu, int class, bool all)
 	uint32		kept;
 
 	if (!pg_atomic_test_set_flag(&cpu->lock))
-		return 0;
+		return SMALL_BUDGET;
 	count = all ? stack->depth : stack->unused;
 	kept = stack->depth - count;
 	if (count > 0)
@@ -334,6 +334,7 @@ InitBlockPool(void)
 									 PG_CACHE_LINE_SIZE, MCXT_ALLOC_ZERO);
 	for (unsigned int i = 0; i < ncpus; i++)
 		pg_atomic_init_flag(&cpus[i].lock);
+	InitBlockSegments();
 }
 
 /*

@@ -94,6 +94,27 @@ address_of(Segment *segment, int granule)
 	return (char *) segment + granule * BLOCK_GRANULE;
 }
 
+static void
+lock_segments(void)
+{
+	pthread_mutex_lock(&segment_lock);
+}
+
+static void
+unlock_segments(void)
+{
+	pthread_mutex_unlock(&segment_lock);
+}
+
+/*
+ * A child that an extension forks may call palloc(), as it may call malloc().
+ */
+void
+InitBlockSegments(void)
+{
+	(void) pthread_atfork(lock_segments, unlock_segments, unlock_segments);
+}
+
 /*
  * Ask for transparent huge pages, if their size is what we expect.  With larger
  * base pages, a huge one would commit hundreds of megabytes at a touch.
@@ -220,9 +241,9 @@ count_acquired(ssize_t change)
 {
 	size_t		total;
 
-	pthread_mutex_lock(&segment_lock);
+	lock_segments();
 	total = (acquired_bytes += change);
-	pthread_mutex_unlock(&segment_lock);
+	unlock_segments();
 	return total;
 }
 
@@ -253,13 +274,13 @@ AcquireBlock(size_t size)
 		return block;
 	}
 
-	pthread_mutex_lock(&segment_lock);
+	lock_segments();
 	block = take_granules(count);
-	pthread_mutex_unlock(&segment_lock);
+	unlock_segments();
 	if (block != NULL || (segment = map_segment()) == NULL)
 		return block;
 
-	pthread_mutex_lock(&segment_lock);
+	lock_segments();
 
 	/* Many threads may have found the pool empty; one segment is enough. */
 	block = take_granules(count);
@@ -271,7 +292,7 @@ AcquireBlock(size_t size)
 		block = take_granules(count);
 		segment = NULL;
 	}
-	pthread_mutex_unlock(&segment_lock);
+	unlock_segments();
 
 	if (segment != NULL)
 		unmap_memory(segment, SEGMENT_SIZE);
@@ -302,7 +323,7 @@ ReleaseBlock(void *block, size_t size)
 		return;
 	}
 
-	pthread_mutex_lock(&segment_lock);
+	lock_segments();
 #ifdef USE_ASSERT_CHECKING
 	segment->length[granule_of(block)] = 0;
 #endif
@@ -317,7 +338,7 @@ ReleaseBlock(void *block, size_t size)
 			unlink_piece(segment, i);
 		dclist_delete_from(&segments, &segment->link);
 	}
-	pthread_mutex_unlock(&segment_lock);
+	unlock_segments();
 
 	if (empty)
 		unmap_memory(segment, SEGMENT_SIZE);
@@ -359,7 +380,7 @@ TrimBlockSegments(void)
 	if (pg_atomic_read_u32(&trims_due) == 0)
 		return;
 
-	pthread_mutex_lock(&segment_lock);
+	lock_segments();
 	pg_atomic_fetch_sub_u32(&trims_due, 1);
 	for (int n = dclist_count(&segments); n > 0 && !dclist_is_empty(&segments); n--)
 	{
@@ -377,10 +398,10 @@ TrimBlockSegments(void)
 		}
 		segment->active = false;
 
-		pthread_mutex_unlock(&segment_lock);
-		pthread_mutex_lock(&segment_lock);
+		unlock_segments();
+		lock_segments();
 	}
-	pthread_mutex_unlock(&segment_lock);
+	unlock_segments();
 }
 
 #ifdef USE_ASSERT_CHECKING

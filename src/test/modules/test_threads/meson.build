@@ -4,7 +4,8 @@ if host_system != 'linux'
   subdir_done()
 endif
 
-foreach name : ['test_threads', 'test_threads_orphan', 'test_threads_scale', 'test_threads_syslog', 'test_threads_unmarked']
+foreach name : ['test_threads', 'test_threads_hooks', 'test_threads_orphan',
+                'test_threads_scale', 'test_threads_syslog', 'test_threads_unmarked']
   test_install_libs += shared_module(name,
     files(name + '.c'),
     kwargs: pg_test_mod_args,
@@ -48,6 +49,7 @@ tests += {
       't/035_orphan.pl',
       't/040_block_pool.pl',
       't/041_first_use.pl',
+      't/042_deadlocks.pl',
     ],
   },
 }

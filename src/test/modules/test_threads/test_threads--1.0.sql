@@ -50,3 +50,12 @@ CREATE FUNCTION test_threads_dsa_segments(count int) RETURNS int
 
 CREATE FUNCTION test_threads_count_int_gucs() RETURNS int
 	AS '$libdir/test_threads_scale' LANGUAGE C;
+
+CREATE FUNCTION test_threads_fill_hash(count int) RETURNS int
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_cache_flushes(start bool) RETURNS int
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_hook_calls() RETURNS int
+	AS '$libdir/test_threads_hooks' LANGUAGE C;

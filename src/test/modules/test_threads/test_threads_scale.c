@@ -19,7 +19,11 @@
 #include "utils/block_pool.h"
 #include "utils/dsa.h"
 #include "utils/guc_tables.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/session_malloc.h"
+#include "utils/syscache.h"
 
 PG_MODULE_MAGIC_REENTRANT;
 
@@ -35,6 +39,7 @@ typedef struct Slot
 
 static session_local Slot *scattered;
 static session_local int nscattered;
+static session_local int nflushes;
 
 /* Visit one byte in each 256, and the last: enough to show any overlap. */
 static void
@@ -191,4 +196,37 @@ test_threads_count_int_gucs(PG_FUNCTION_ARGS)
 	while (ConfigureNamesInt[count].gen.name != NULL)
 		count++;
 	PG_RETURN_INT32(count);
+}
+
+/*
+ * Overfill a small hash table that has its own allocator, and count its entries.
+ */
+PG_FUNCTION_INFO_V1(test_threads_fill_hash);
+Datum
+test_threads_fill_hash(PG_FUNCTION_ARGS)
+{
+	HASHCTL		ctl = {.keysize = sizeof(int), .entrysize = sizeof(int), .alloc = session_malloc};
+	HTAB	   *table = hash_create("own allocator", 16, &ctl, HASH_ELEM | HASH_BLOBS | HASH_ALLOC);
+
+	for (int key = 0; key < PG_GETARG_INT32(0); key++)
+		hash_search(table, &key, HASH_ENTER, NULL);
+	PG_RETURN_INT32(hash_get_num_entries(table));
+}
+
+static void
+count_flush(Datum arg, int cacheid, uint32 hashvalue)
+{
+	nflushes += (hashvalue == 0);
+}
+
+/*
+ * With true, start counting the flushes of a cache that few sessions use.
+ */
+PG_FUNCTION_INFO_V1(test_threads_cache_flushes);
+Datum
+test_threads_cache_flushes(PG_FUNCTION_ARGS)
+{
+	if (PG_GETARG_BOOL(0))
+		CacheRegisterSyscacheCallback(TSTEMPLATEOID, count_flush, (Datum) 0);
+	PG_RETURN_INT32(nflushes);
 }

@@ -19,6 +19,7 @@ my $node = ThreadTest::Cluster->create(
 	'main', conf => q{
 autovacuum = off
 max_connections = 100
+shared_preload_libraries = test_threads_hooks
 });
 $node->start;
 $node->query(
@@ -85,7 +86,29 @@ fresh_session()->query_safe("UPDATE pg_enum SET enumlabel = 'glad'");
 is($reader->query($label), 'glad',
 	'a session invalidates caches that it never used');
 
+$session = fresh_session();
+$session->query_safe('SELECT test_threads_cache_flushes(true)');
+$node->query('VACUUM FULL pg_ts_template');
+is($session->query('SELECT test_threads_cache_flushes(false)'),
+	1, 'and runs their callbacks');
+
+# Hash tables
+
+is($node->query('SELECT test_threads_fill_hash(5000)'),
+	5000, 'a table with its own allocator grows');
+
 # Settings
+
+$session = fresh_session();
+my $calls = 'SELECT test_threads_hook_calls()';
+my $before = $session->query_safe($calls);
+$session->query_safe('SET application_name = hooked');
+is($session->query($calls), $before + 1, "a library's assign hook runs");
+is( $session->query(
+		'SELECT application_name FROM pg_stat_activity WHERE pid = pg_backend_pid()'
+	),
+	'hooked',
+	'and finds the built-in one to call');
 
 $session = fresh_session();
 is( $session->query(
@@ -175,10 +198,11 @@ is(scalar(uniq map { $_->{key} } @crowd), 80, 'cancel keys differ');
 
 SKIP:
 {
-	skip 'processes have a mapping each', 1 unless threaded();
+	skip 'processes have a mapping each', 2 unless threaded();
 	my @segments =
 	  slurp_file('/proc/' . $node->server_pid . '/maps') =~
 	  m{/PostgreSQL\.(\d+)}g;
+	cmp_ok(scalar(@segments), '>', 0, 'segments are mapped');
 	is(scalar(@segments), scalar(uniq @segments),
 		'each segment is mapped once');
 }
