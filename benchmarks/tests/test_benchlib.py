@@ -7,7 +7,7 @@ import unittest
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from benchlib import counts, hugepages, memory, pgbouncer
+from benchlib import chart, counts, hugepages, memory, pgbouncer
 from benchlib.cli import BenchError, positive
 from benchlib.cluster import log_complaints, workspace
 from benchlib.pgbench import processed, steady_rate
@@ -77,6 +77,39 @@ class RoundsTest(unittest.TestCase):
         self.assertEqual(percentile(range(3000, 0, -1), 99), 2970)
         self.assertEqual(percentile([2, 9, 4], 99), 9)
         self.assertEqual(percentile([5], 50), 5)
+
+
+class ChartTest(unittest.TestCase):
+    TABLE = (
+        "| Case | TPS | a | b |\n"
+        "|---|--:|--:|--:|\n"
+        "| it's `false` | 1,200 | 1.50 (1.25-2.00) | - |\n"
+        "| y | 900 | 0.75 | 3.00 (2.00-4.00) |"
+    )
+
+    def test_only_columns_with_ranges_are_charted(self) -> None:
+        self.assertEqual(
+            chart.parse(self.TABLE),
+            chart.Chart(
+                "Case",
+                ["it's `false`", "y"],
+                {
+                    "a": [Ratio(1.5, 1.25, 2), Ratio(0.75, 0.75, 0.75)],
+                    "b": [None, Ratio(3, 2, 4)],
+                },
+            ),
+        )
+
+    def test_text_and_plain_tables_have_no_chart(self) -> None:
+        self.assertIsNone(chart.parse("one\ntwo\n1.50 (1.25-2.00)"))
+        self.assertIsNone(chart.parse("| Case | TPS |\n|---|--:|\n| x | 1.50 |"))
+
+    def test_labels_stay_text(self) -> None:
+        found = chart.parse(self.TABLE)
+        assert found
+        picture = chart.draw(found)
+        self.assertIn("it's `false`", picture)
+        self.assertIn(">3.00<", picture)
 
 
 class MemoryTest(unittest.TestCase):
