@@ -26,10 +26,12 @@ use FindBin;
 use lib $FindBin::RealBin;
 
 use Series;
+use SeriesTable;
 use Util qw(fail slurp spew remove_file run git git_line try_git);
 
 my $tree = 'build/postgresql';
 my $state_file = "$tree/.git/series-state";
+my $table_file = 'patches/README.md';
 
 sub read_settings
 {
@@ -252,6 +254,9 @@ sub verify
 		  || fingerprint({ $_ => $old->{$_} }) ne
 		  fingerprint({ $_ => $new->{$_} })
 	} sort keys %paths;
+	push @changes, $table_file
+	  if -e $table_file
+	  && slurp($table_file) ne SeriesTable::text($state{base}, head());
 	fail(join "\n  ", '"make save" would change or refuse:', @changes)
 	  if @changes;
 	print "The series is saved.\n";
@@ -286,6 +291,7 @@ sub save
 	}
 	remove_file($_) for grep { !$new->{$_} } @old;
 	spew($_, @{ $new->{$_} }{qw(content executable)}) for keys %$new;
+	spew($table_file, SeriesTable::text($state{base}, $head));
 	write_state(head => $head, fingerprint => fingerprint($new));
 
 	my $dirty = git('status', '--short');

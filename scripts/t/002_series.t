@@ -64,6 +64,11 @@ is(succeeds("make -s save >/dev/null && $snapshot"),
 	$saved, 'saving is stable');
 succeeds('diff -r -x .git build/postgresql build/source');
 
+like(
+	slurp('patches/README.md'),
+	qr{^\| \[threads/four\]\(threads/four.patch\) \| Do threads/four \| 2 \| 2 \|}m,
+	'the table has a row for each patch');
+
 # Changes in the repository
 utime 1, 1, 'build/postgresql/src/a.c', 'build/source/src/a.c'
   or die "utime: $!";
@@ -99,7 +104,7 @@ spew('contrib/m/run', "again\n", 1);
 succeeds('make save FORCE=1');
 is( succeeds(
 		'find patches src -type f | sort; ls -d contrib 2>/dev/null || true'),
-	"patches/locks/one.patch\npatches/series\nsrc/brief.c\nsrc/new.c\n",
+	"patches/README.md\npatches/locks/one.patch\npatches/series\nsrc/brief.c\nsrc/new.c\n",
 	'dropped patches take their files along');
 
 # A damaged series
@@ -189,5 +194,20 @@ for my $file (qw(int4.out int4_1.out))
 	fails('.ci/steps.d/17-upstream-tests', qr/\Q$file/, "a patch to $file");
 	in_tree('git reset -q --hard HEAD^');
 }
+
+# Dependencies in the table
+new_project();
+succeeds('make source');
+commit('x/declare', 'echo "extern int f(void);" >src/f.h');
+commit('x/use', 'echo "int y = f() + z;" >>src/b.c');
+commit('y/touch', 'echo "f();" >>src/b.c');
+commit('y/alone', 'echo "/* not g() */" >src/g.c');
+succeeds('make save');
+is_deeply(
+	[ slurp('patches/README.md') =~ /^\| \[.*\| (.*) \|$/mg ],
+	[ '', 'declare', 'x/use', '' ],
+	'only direct dependencies are listed');
+spew('patches/README.md', "old\n");
+fails('scripts/tree verify', qr/README/, 'a stale table is noticed');
 
 done_testing();
