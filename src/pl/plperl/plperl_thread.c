@@ -32,9 +32,12 @@
 
 #include "plperl_thread.h"
 
-/* Before 5.28, Perl sets the locale of the whole process. */
-#if defined(USE_THREADED_SERVER) && defined(USE_ITHREADS) && \
-	defined(USE_THREAD_SAFE_LOCALE) && !defined(MYMALLOC)
+/*
+ * Before 5.32, Perl keeps tables for regular expressions in global variables,
+ * and frees them with the interpreter that made them.
+ */
+#if defined(USE_THREADED_SERVER) && PERL_VERSION_GE(5, 32, 0) && \
+	defined(USE_ITHREADS) && defined(USE_THREAD_SAFE_LOCALE) && !defined(MYMALLOC)
 
 /* The key in PL_modglobal that marks an interpreter as locked down */
 #define RESTRICTED_KEY "PostgreSQL::InServer::restricted"
@@ -52,6 +55,7 @@ static session_local Perl_ppaddr_t safe_require_to_set;
 
 /* Every interpreter of this thread, even those that failed to start */
 static session_local List *interps = NIL;
+static session_local bool freeing_interps = false;
 
 /*
  * Compile "require" and "do FILE".
@@ -84,18 +88,28 @@ pp_unshared(pTHX)
 }
 
 /*
- * "exit" ends the session, as it does in a process.
+ * Perl is about to call exit(), which would end all sessions.  Besides the
+ * operator, running out of memory leads here, as does "die" outside any call.
+ * Trusted code can bring about both.
  */
-static OP  *
-pp_exit_session(pTHX)
+static void
+intercept_exit(pTHX_ void *unused)
 {
-	dSP;
+	/*
+	 * A forked child must not run the session's exit callbacks, nor write out
+	 * its copy of every session's stdio buffers.
+	 */
+	if (getpid() != ThreadedServerPid)
+	{
+		(void) PerlIO_flush(NULL);
+		pg_quick_exit(STATUS_EXIT);
+	}
 
-	/* Perl's own forks and threads are not sessions. */
-	if (getpid() != ThreadedServerPid || !IsChildThread)
-		return original_pp[OP_EXIT] (aTHX);
-
-	proc_exit(MAXARG > 0 && TOPs ? (int) SvIV(TOPs) : 0);
+	if (!freeing_interps)
+		ereport(FATAL,
+				errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+				errmsg("terminating connection because Perl has exited with status %d",
+					   (int) STATUS_EXIT));
 }
 
 /*
@@ -107,6 +121,32 @@ pp_exec_in_child(pTHX)
 	if (getpid() == ThreadedServerPid)
 		Perl_croak(aTHX_ "exec would affect all sessions");
 	return original_pp[OP_EXEC] (aTHX);
+}
+
+/*
+ * Refuse a user-defined Unicode property, as in \p{IsMine}.
+ *
+ * Perl keeps their definitions by name in one table for the process, so any
+ * user of trusted Perl could decide what the patterns of all others match.
+ * Adding the session to the keys would not do: Perl also reads the table
+ * without its mutex, when it leaves the scope in which it has made an entry.
+ *
+ * This is the table's hook for keys.  Perl comes here, holding the mutex, when
+ * it has found the property's subroutine and looks for an earlier result.
+ */
+static I32
+refuse_property(pTHX_ IV action, SV *table)
+{
+	MAGIC	   *magic = mg_find(table, PERL_MAGIC_uvar);
+	SV		   *key = magic->mg_obj;
+
+	magic->mg_obj = NULL;
+	USER_PROP_MUTEX_UNLOCK;
+
+	/* The key's first character tells whether case is ignored. */
+	Perl_croak(aTHX_ "user-defined property \"%s\" would affect all sessions",
+			   SvPV_nolen(key) + 1);
+	return 0;					/* keep compiler quiet */
 }
 
 /*
@@ -122,6 +162,7 @@ init_process(void)
 	char	  **argv = nothing;
 	char	  **env = nothing;
 	struct sigaction fpe_action;
+	struct ufuncs property_hook = {.uf_val = refuse_property};
 	PerlInterpreter *my_perl;
 
 	/* This would have SIGFPE ignored. */
@@ -136,27 +177,30 @@ init_process(void)
 	/* Its handles keep other interpreters from closing descriptors 0 to 2. */
 	(void) PerlIO_stderr();
 
+	/* Or else a child could inherit a mutex that another session has locked. */
+	PTHREAD_ATFORK(Perl_atfork_lock, Perl_atfork_unlock, Perl_atfork_unlock);
+
+	sv_magic((SV *) PL_user_def_props, NULL, PERL_MAGIC_uvar,
+			 (char *) &property_hook, sizeof(property_hook));
+
 	memcpy(original_pp, PL_ppaddr, sizeof(original_pp));
 	PL_ppaddr[OP_REQUIRE] = safe_require_to_set;
 	PL_ppaddr[OP_DOFILE] = safe_require_to_set;
 	PL_ppaddr[OP_CHDIR] = pp_unshared;
 	PL_ppaddr[OP_CHROOT] = pp_unshared;
 	PL_ppaddr[OP_UMASK] = pp_unshared;
-	PL_ppaddr[OP_EXIT] = pp_exit_session;
 	PL_ppaddr[OP_EXEC] = pp_exec_in_child;
 	wrap_op_checker(OP_REQUIRE, check_require, &original_check[OP_REQUIRE]);
 	wrap_op_checker(OP_DOFILE, check_require, &original_check[OP_DOFILE]);
 }
 
 /*
- * perl_construct() moves the process's table of user-defined Unicode
- * properties into the new interpreter, where it would not outlive the session.
- * Keep the one that init_process() made.
+ * perl_construct() replaces the process's table of user-defined Unicode
+ * properties.  Keep the one that init_process() made.
  */
 static void
 construct_interp(pTHX)
 {
-#if PERL_VERSION_GE(5, 30, 0)
 	HV		   *properties;
 	PerlInterpreter *owner;
 
@@ -167,9 +211,6 @@ construct_interp(pTHX)
 	PL_user_def_props = properties;
 	PL_user_def_props_aTHX = owner;
 	pthread_mutex_unlock(&PL_user_prop_mutex);
-#else
-	perl_construct(my_perl);
-#endif
 }
 
 /*
@@ -213,13 +254,30 @@ plperl_thread_new_interp(Perl_ppaddr_t safe_require)
 }
 
 /*
- * Make code that is compiled from now on unable to load files.
+ * Have an exit of Perl's end only the session.  Call this once perl_run() has
+ * returned; until then Perl catches its own exits.
+ *
+ * Perl leaves all scopes before it exits, so the hook goes in one that nothing
+ * else leaves.  The new scope is for plperl_destroy_interp() to leave.
  */
 void
-plperl_thread_restrict_require(pTHX)
+plperl_thread_catch_exit(pTHX)
+{
+	SAVEDESTRUCTOR_X(intercept_exit, NULL);
+	ENTER;
+}
+
+/*
+ * Make code that is compiled from now on unable to load files, and to use up
+ * the descriptors that all sessions draw on.  PL_op_mask must be set.
+ */
+void
+plperl_thread_restrict(pTHX)
 {
 	(void) hv_store(PL_modglobal, RESTRICTED_KEY, strlen(RESTRICTED_KEY),
 					newSViv(1), 0);
+	PL_op_mask[OP_PIPE_OP] = 1;
+	PL_op_mask[OP_SOCKPAIR] = 1;
 }
 
 /*
@@ -265,6 +323,7 @@ free_interp(pTHX)
 void
 plperl_thread_free_interps(void)
 {
+	freeing_interps = true;
 	foreach_ptr(PerlInterpreter, my_perl, interps)
 	{
 		if (my_perl)
@@ -283,14 +342,19 @@ plperl_thread_new_interp(Perl_ppaddr_t safe_require)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("PL/Perl needs Perl 5.28 or later, built with thread support"),
+			errmsg("PL/Perl needs Perl 5.32 or later, built with thread support"),
 			errhint("Start the server with \"multithreaded = off\"."));
 	return NULL;				/* keep compiler quiet */
 }
 
 /* With no interpreter, these have nothing to act on. */
 void
-plperl_thread_restrict_require(pTHX)
+plperl_thread_catch_exit(pTHX)
+{
+}
+
+void
+plperl_thread_restrict(pTHX)
 {
 }
 

@@ -49,6 +49,9 @@ typedef struct PLyEvaluation
 static session_local bool stopping;
 static session_local int lines_since_stop;
 
+/* Is this thread collecting the shared interpreter's garbage? */
+static session_local bool collecting;
+
 static void
 evaluate(void *arg)
 {
@@ -116,6 +119,37 @@ stop_each_line(PyObject *unused, struct _frame *frame, int event, PyObject *arg)
 	return -1;
 }
 
+static PyObject *
+note_collection(PyObject *self, PyObject *args)
+{
+	const char *phase;
+	PyObject   *info;
+
+	if (!PyArg_ParseTuple(args, "sO", &phase, &info))
+		return NULL;
+	collecting = (strcmp(phase, "start") == 0);
+	Py_RETURN_NONE;
+}
+
+/*
+ * Have the current interpreter tell us when it collects garbage.  Returns false
+ * with an exception set if that fails.
+ */
+bool
+PLy_watch_collector(void)
+{
+	static static_singleton PyMethodDef def = {"note_collection", note_collection, METH_VARARGS, NULL};
+	PyObject   *gc = PyImport_ImportModule("gc");
+	PyObject   *callbacks = gc ? PyObject_GetAttrString(gc, "callbacks") : NULL;
+	PyObject   *callback = callbacks ? PyCFunction_New(&def, NULL) : NULL;
+	bool		ok = callback && PyList_Append(callbacks, callback) == 0;
+
+	Py_XDECREF(callback);
+	Py_XDECREF(callbacks);
+	Py_XDECREF(gc);
+	return ok;
+}
+
 static void
 run_call(void *arg)
 {
@@ -135,6 +169,17 @@ call_server(PLyCall *call)
 	{
 		PyErr_SetString(PyExc_RuntimeError,
 						"plpy can only be used by the session's own thread");
+		return NULL;
+	}
+
+	/*
+	 * The garbage may be any session's.  Its __del__ methods and "finally"
+	 * clauses must not send queries in our transaction, or as our user.
+	 */
+	if (collecting)
+	{
+		PyErr_SetString(PyExc_RuntimeError,
+						"plpy cannot be used while the shared interpreter collects garbage");
 		return NULL;
 	}
 

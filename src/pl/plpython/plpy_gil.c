@@ -256,6 +256,19 @@ PLy_acquire_gil(void)
 #endif
 }
 
+/*
+ * An error may have left us with LWLocks, and the GIL's holder may be waiting
+ * for one.  The abort that must follow would release them first of all, so do
+ * that now.
+ */
+void
+PLy_acquire_gil_after_error(void)
+{
+	if (IsThreadedServer)
+		LWLockReleaseAll();
+	PLy_acquire_gil();
+}
+
 void
 PLy_release_gil(void)
 {

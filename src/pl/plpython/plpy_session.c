@@ -127,7 +127,7 @@ init_main_interpreter(void)
 	 * made it.  So that had better be the one that stays.
 	 */
 	module = PyImport_ImportModule("_socket");
-	if (module == NULL || !PLy_confine_process_state())
+	if (module == NULL || !PLy_confine_process_state() || !PLy_watch_collector())
 		return "could not import the standard library";
 	socket_module = PyModule_GetDef(module);
 

@@ -42,6 +42,7 @@ extern bool PLy_confine_imports(void);
 /* plpy_gil.c */
 extern bool PLy_lacks_gil(void);
 extern void PLy_acquire_gil(void);
+extern void PLy_acquire_gil_after_error(void);
 extern void PLy_release_gil(void);
 extern Datum PLy_call_with_gil(PGFunction handler, FunctionCallInfo fcinfo);
 
@@ -59,11 +60,13 @@ extern void PLy_detach_gil(void);
 		{ \
 			statement; \
 		} \
-		PG_FINALLY(_gil); \
+		PG_CATCH(_gil); \
 		{ \
-			PLy_acquire_gil(); \
+			PLy_acquire_gil_after_error(); \
+			PG_RE_THROW(); \
 		} \
 		PG_END_TRY(_gil); \
+		PLy_acquire_gil(); \
 	} while (0)
 
 /* plpy_call.c */
@@ -75,6 +78,7 @@ extern PyObject *PLy_call_server_kw(PyCFunctionWithKeywords function,
 extern PyObject *PLy_call_server_method(PyCFunction method, PyTypeObject *type,
 										PyObject *self, PyObject *args);
 extern bool PLy_is_ours(PyObject *ob, PyTypeObject *type);
+extern bool PLy_watch_collector(void);
 
 /* Define NAME_entry(), through which Python must call a function of ours. */
 #define PLy_FUNCTION_ENTRY(name) \

@@ -95,31 +95,87 @@ pltcl_init_thread(Tcl_NotifierProcs *notifier)
 			errhint("Start the server with \"multithreaded = off\"."));
 }
 
+/*
+ * Stands in for the command that "name" describes.
+ */
 static int
-refuse_cd(ClientData cdata, Tcl_Interp *interp, int objc, Tcl_Obj *const objv[])
+refuse_command(ClientData name, Tcl_Interp *interp, int objc, Tcl_Obj *const objv[])
 {
-	Tcl_SetObjResult(interp,
-					 Tcl_NewStringObj("cannot change the working directory when backends are threads", -1));
+	Tcl_ResetResult(interp);
+	Tcl_AppendResult(interp, (char *) name, " would affect all sessions", (char *) NULL);
 	return TCL_ERROR;
 }
 
 /*
- * Keep an untrusted interpreter from changing what all sessions rely on.
+ * Stands in for "interp", since a new interpreter has Tcl's own commands.
  *
- * The server opens its files by relative paths.  Tcl remembers one directory
- * for the process, so giving the thread its own would not do.  And other
- * threads may be reading the environment, so "env" becomes a plain array.
+ * Trusted code may not create one at all.  By way of a trace it could use the
+ * interpreter before we had confined it.
  */
-void
+static int
+interp_command(ClientData original, Tcl_Interp *interp, int objc, Tcl_Obj *const objv[])
+{
+	const char *option = objc > 1 ? Tcl_GetString(objv[1]) : "";
+	Tcl_Interp *child;
+
+	/* Options can be abbreviated. */
+	if (strlen(option) < 2 || strncmp(option, "create", strlen(option)) != 0)
+		return ((Tcl_ObjCmdProc *) original) (NULL, interp, objc, objv);
+
+	if (Tcl_IsSafe(interp))
+	{
+		Tcl_SetObjResult(interp,
+						 Tcl_NewStringObj("trusted code cannot create interpreters unless multithreaded = off", -1));
+		return TCL_ERROR;
+	}
+
+	if (((Tcl_ObjCmdProc *) original) (NULL, interp, objc, objv) != TCL_OK)
+		return TCL_ERROR;
+	child = Tcl_GetSlave(interp, Tcl_GetStringResult(interp));
+	if (child == NULL)
+		return TCL_ERROR;
+	if (child == interp || pltcl_confine_interp(child))
+		return TCL_OK;
+	Tcl_SetObjResult(interp, Tcl_GetObjResult(child));
+	return TCL_ERROR;
+}
+
+/*
+ * Keep a new interpreter from changing what all sessions rely on.  Returns
+ * false, with the reason in its result, if that fails.
+ */
+bool
 pltcl_confine_interp(Tcl_Interp *interp)
 {
-	Tcl_CreateObjCommand(interp, "cd", refuse_cd, NULL, NULL);
+	Tcl_CmdInfo info;
 
-	if (Tcl_EvalEx(interp,
-				   "apply {{} {set e [array get ::env]; unset ::env; array set ::env $e}}",
-				   -1, TCL_EVAL_GLOBAL) != TCL_OK)
-		elog(ERROR, "could not copy the environment: %s",
-			 Tcl_GetStringResult(interp));
+	if (Tcl_GetCommandInfo(interp, "interp", &info) && info.objProc != interp_command)
+		Tcl_CreateObjCommand(interp, "interp", interp_command,
+							 (ClientData) info.objProc, NULL);
+
+	/*
+	 * Tcl counts these as safe.  But pipes could use up the descriptors of
+	 * the process, and the encoding is that of every session's file names.
+	 */
+	if (Tcl_IsSafe(interp))
+	{
+		Tcl_CreateObjCommand(interp, "::tcl::chan::pipe", refuse_command,
+							 "chan pipe", NULL);
+		Tcl_CreateObjCommand(interp, "::tcl::encoding::system", refuse_command,
+							 "encoding system", NULL);
+		return true;
+	}
+
+	/*
+	 * The server opens its files by relative paths.  Tcl remembers one
+	 * directory for the process, so giving the thread its own would not do.
+	 */
+	Tcl_CreateObjCommand(interp, "cd", refuse_command, "cd", NULL);
+
+	/* Other threads may be reading the environment, so make a plain array. */
+	return Tcl_EvalEx(interp,
+					  "apply {{} {set e [array get ::env]; unset ::env; array set ::env $e}}",
+					  -1, TCL_EVAL_GLOBAL) == TCL_OK;
 }
 
 /*

@@ -16,7 +16,7 @@
 #include <tcl.h>
 
 extern void pltcl_init_thread(Tcl_NotifierProcs *notifier);
-extern void pltcl_confine_interp(Tcl_Interp *interp);
+extern bool pltcl_confine_interp(Tcl_Interp *interp);
 extern void pltcl_end_thread(Tcl_Interp *hold_interp);
 
 extern void pltcl_create_command(Tcl_Interp *interp, const char *name,

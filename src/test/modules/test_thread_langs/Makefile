@@ -2,7 +2,7 @@
 
 TAP_TESTS = 1
 
-EXTRA_INSTALL = src/test/modules/test_threads
+EXTRA_INSTALL = src/test/modules/test_instances src/test/modules/test_threads
 
 subdir = src/test/modules/test_thread_langs
 top_builddir = ../../../..

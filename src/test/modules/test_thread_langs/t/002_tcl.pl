@@ -28,16 +28,31 @@ like($two->query("SELECT trusted('$_')"),
 	"PL/Tcl cannot $_")
   foreach 'exec echo', 'encoding system utf-8';
 
+# Tcl itself allows these in a safe interpreter.
+like($two->query("SELECT trusted('$_')"),
+	qr/^ERROR: .* would affect all sessions/,
+	"PL/Tcl cannot $_")
+  foreach 'chan pipe', 'tcl::encoding::system utf-8';
+like($two->query("SELECT trusted('interp $_')"),
+	qr/^ERROR: trusted code cannot create interpreters/,
+	"nor get them from interp $_")
+  foreach 'create', 'cr -safe child';
+is($two->query("SELECT trusted('interp alias {} sum {} expr 40 +; sum 2')"),
+	42, 'the rest of interp works');
+
 is($one->query("SELECT untrusted('set ::env(PGPORT)')"),
 	$node->port, 'env has the environment');
 $one->query_safe("SELECT untrusted('set ::env(MINE) 1')");
 is($two->query("SELECT untrusted('info exists ::env(MINE)')"),
 	0, 'changes to env are private');
 
-like(
-	$one->query("SELECT untrusted('cd /')"),
-	qr/^ERROR: cannot change the working directory/,
-	'cd is refused');
+like($one->query("SELECT untrusted('$_')"),
+	qr/^ERROR: cd would affect all sessions/, "refused: $_")
+  foreach 'cd /', 'interp create a; interp create {a b}; interp eval {a b} cd /';
+is($one->query("SELECT untrusted('a eval {set env(CHILD) 1}')"),
+	1, 'a child interpreter can change env');
+is($two->query("SELECT untrusted('exec sh -c {echo x\$CHILD}')"),
+	'x', 'but not the environment');
 
 is($one->query("SELECT untrusted('exit 0')"), 'closed',
 	'exit ends the session');

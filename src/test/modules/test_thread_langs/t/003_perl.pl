@@ -45,6 +45,9 @@ foreach my $case (
 }
 like(trusted($one, 'do "Text/Tabs.pm"'),
 	qr/^ERROR: Unable to load/, 'trusted code cannot do a file');
+like(trusted($one, $_), qr/^ERROR: .* trapped by operation mask/, "nor $_")
+  foreach 'pipe my $r, my $w', 'socketpair my $r, my $w, 1, 1, 0';
+is(untrusted($one, 'pipe my $r, my $w'), 1, 'which untrusted code can');
 
 my $file = PostgreSQL::Test::Utils::tempdir . '/late.pl';
 append_to_file($file, '42');
@@ -68,13 +71,44 @@ like(
 	qr/^ERROR: canceling statement/,
 	'%SIG leaves the signals alone');
 
-# Perl keeps these in a table that must outlive the interpreters.
-foreach my $name (qw(IsFirst IsSecond))
+# Perl would keep the first definition for all sessions.  It looks for the
+# subroutine when it compiles the pattern, and failing that when it matches.
+$node->query("SELECT trusted('1')");
+foreach my $run (\&trusted, \&untrusted)
 {
-	$node->query("SELECT trusted('1')");
-	is(trusted($two, "sub $name { '0061' } 'a' =~ /\\p{$name}/"),
-		1, 'user-defined properties work after a session has ended');
+	like(
+		$run->($two, $_),
+		qr/^ERROR: user-defined property "main::Is\w+" would affect all/,
+		"refused: $_")
+	  foreach q{sub IsEarly { '0061' } 'a' =~ /\p{IsEarly}/},
+	  q{my $r = qr/\p{IsLate}/; eval "sub IsLate { '0061' }"; 'a' =~ $r};
+	is($run->($two, q{'a' =~ /\p{IsLower}/}), 1, "Perl's own properties work");
 }
+
+# A child has a copy of the row that COPY has yet to write.
+my $copy = PostgreSQL::Test::Utils::tempdir . '/copy';
+$one->query_safe('SELECT pg_advisory_lock(1)');
+$node->block(
+	$two, "COPY (SELECT 'row' UNION ALL
+				 SELECT 'end' || pg_advisory_xact_lock(1)) TO '$copy'",
+	'advisory');
+is(untrusted($one, 'my $p = fork or exit 3; waitpid $p, 0; $?'),
+	3 << 8, 'a forked child can exit');
+is($one->query('SELECT pg_advisory_unlock(1)'),
+	't', 'and leaves the locks of its session');
+$two->answer;
+is(slurp_file($copy), "row\nend\n", 'and the files of others');
+
+# Opening a file takes a mutex that all interpreters share.
+$two->send_query("SELECT untrusted('open my \$f, q{<}, q{$file} while -e q{$copy}')");
+is( untrusted(
+		$one, qq{scalar grep {
+			my \$p = fork or exit !open my \$f, '<', '$file';
+			waitpid \$p, 0; \$? == 0 } 1 .. 200}),
+	200,
+	'children can use Perl while another session does');
+unlink $copy;
+$two->answer;
 
 SKIP:
 {
@@ -126,9 +160,35 @@ is(readlink("/proc/@{[ $two->pid ]}/cwd"),
 is(proc_status($two->pid, 'Umask'), '0077', 'and their umask');
 $session->quit;
 
-is(untrusted($one, 'exit 0'), 'closed', 'exit ends the session');
-wait_until('the thread is gone', sub { !is_running($one->pid) });
-is(trusted($two, '6 * 7'), 42, 'and no other');
+# Each of these makes Perl call exit().  The last dies when its result is read.
+$node->query(
+	q{CREATE FUNCTION tied() RETURNS int[] LANGUAGE plperl AS $$
+		sub TIEARRAY { bless [] } sub FETCHSIZE { die }
+		tie my @result, 'main'; \@result $$});
+my $too_much = 'my $n = 2**60; $_ = "x" x $n';
+foreach my $call (
+	"untrusted('exit 0')", "untrusted('exit 3')", "trusted('$too_much')",
+	"perl.run(\$\$SELECT untrusted('$too_much')\$\$)", 'tied()')
+{
+	$session = $node->session;
+	like(
+		$session->query("SELECT $call"),
+		qr/^FATAL: terminating connection because Perl has exited/,
+		"$call ends the session");
+	wait_until('the thread is gone', sub { !is_running($session->pid) });
+	is(trusted($two, '6 * 7'), 42, 'and no other');
+}
+
+# The same can happen while the session ends.
+foreach my $where ('END', 'sub DESTROY')
+{
+	$session = $node->session;
+	is(trusted($session, "$where { $too_much } \$_SHARED{o} = bless []; 1"),
+		1, "$where will run out of memory");
+	$session->quit;
+	wait_until('the thread is gone', sub { !is_running($session->pid) });
+	is(trusted($two, '6 * 7'), 42, 'which harms no other session');
+}
 
 $node->stop;
 

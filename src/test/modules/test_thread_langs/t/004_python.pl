@@ -220,6 +220,51 @@ except json.error: result = 'caught'}),
 	'caught',
 	'its objects can be freed, and its exceptions are everyone\'s');
 
+$one = connect_for($node, 'python_shared');
+$one->query_safe(call(q{
+import gc, json
+class Garbage:
+    def __del__(self):
+        try: json.outcome = plpy.execute('SELECT 1')
+        except RuntimeError as e: json.outcome = e
+gc.disable()
+cycle = Garbage()
+cycle.me = cycle
+del cycle}));
+like(
+	py($two, q{
+import gc, json
+gc.enable(); gc.collect()
+plpy.execute('SELECT 1')
+result = json.outcome}),
+	qr/^plpy cannot be used while/,
+	"one session's garbage cannot send queries in another");
+
+# An index raises this error with its page locked.  Meanwhile another session
+# keeps the GIL, as functions from PyDLL do, until a file is removed.
+my $flag = "$directory/gil";
+my $locker = $node->session;
+$locker->query_safe(
+	'CREATE TABLE indexed (v text PRIMARY KEY); SELECT pg_advisory_lock(1)');
+$node->block(
+	$one, call(q{plpy.execute("""
+INSERT INTO indexed SELECT string_agg(md5(i::text), '')
+FROM pg_advisory_lock(1), generate_series(1, 100) i""")}),
+	'advisory');
+$two->send_query(
+	call(qq{
+import ctypes
+ctypes.PyDLL(None).system(b'touch $flag; while test -e $flag; do sleep 0.01; done')}));
+wait_until('the GIL is taken', sub { -e $flag });
+$locker->query_safe('SELECT pg_advisory_unlock(1)');
+wait_until('the session waits for the GIL',
+	sub { proc_status($one->pid, 'State') =~ /^S/ });
+is($locker->query("INSERT INTO indexed VALUES ('a') RETURNING v"),
+	'a', 'a session keeps no LWLock while it waits for the GIL');
+unlink $flag;
+$two->answer;
+like($one->answer, qr/^ERROR: .*index row size/, 'to report an error');
+
 $one = connect_for($node, 'python');
 like(
 	py($one, 'import ctypes'),

@@ -35,6 +35,15 @@ my @dumps = glob $node->data_dir . '/' . $one->pid . '.*.optimized.bc';
 is(scalar @dumps, 1, 'the module is dumped');
 unlike(slurp_file($dumps[0]), qr/pg_backend_pid/, 'and has no call left');
 
+# The inliner knows a library's functions by names that start with "pgextern".
+$one->query_safe(
+	"CREATE FUNCTION probe(text) RETURNS int LANGUAGE c AS 'test_instances'");
+unlink glob $node->data_dir . '/*.bc';
+is($_->query("SELECT probe('count')"), 101, 'each session calls its instance')
+  foreach $one, $two;
+my $module = join '', map { slurp_file($_) } glob $node->data_dir . '/*.bc';
+ok($module =~ /pgoidextern/ && $module !~ /pgextern/, 'and does not inline it');
+
 $one->query_safe('SET jit_dump_bitcode = off');
 is( $one->query(
 		'SET debug_parallel_query = on;
