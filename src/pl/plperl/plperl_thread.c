@@ -19,6 +19,9 @@
 #include <locale.h>
 #include <signal.h>
 #include <unistd.h>
+#ifdef USE_THREADED_SERVER
+#include <dlfcn.h>
+#endif
 
 #include "miscadmin.h"
 #include "nodes/pg_list.h"
@@ -30,6 +33,7 @@
 #undef TEXTDOMAIN
 #define TEXTDOMAIN PG_TEXTDOMAIN("plperl")
 
+#define PG_NEED_PERL_XSUB_H
 #include "plperl_thread.h"
 
 /*
@@ -253,16 +257,58 @@ plperl_thread_new_interp(Perl_ppaddr_t safe_require)
 	return my_perl;
 }
 
+static void
+refuse_call(pTHX_ CV *cv)
+{
+	Perl_croak(aTHX_ "%s can only be used by the session's own thread",
+			   GvNAME(CvGV(cv)));
+}
+
 /*
- * Have an exit of Perl's end only the session.  Call this once perl_run() has
- * returned; until then Perl catches its own exits.
- *
- * Perl leaves all scopes before it exits, so the hook goes in one that nothing
- * else leaves.  The new scope is for plperl_destroy_interp() to leave.
+ * Perl calls this in the interpreter that it has cloned for one of its own
+ * threads.  That has none of the session's variables, so take away the
+ * functions that this library has defined, and the handler that calls elog().
+ */
+static void
+detach_clone(pTHX_ CV *cv)
+{
+	dXSARGS;
+	Dl_info		ours;
+	HE		   *entry;
+
+	PERL_UNUSED_VAR(items);
+	if (!dladdr(original_pp, &ours))
+		Perl_croak(aTHX_ "could not identify PL/Perl's library");
+
+	hv_iterinit(PL_defstash);
+	while ((entry = hv_iternext(PL_defstash)) != NULL)
+	{
+		CV		   *sub = isGV_with_GP(HeVAL(entry)) ? GvCV((GV *) HeVAL(entry)) : NULL;
+		Dl_info		info;
+
+		if (sub && CvISXSUB(sub) && dladdr((void *) CvXSUB(sub), &info) &&
+			info.dli_fbase == ours.dli_fbase)
+			CvXSUB(sub) = refuse_call;
+	}
+
+	SvREFCNT_dec(PL_warnhook);
+	PL_warnhook = NULL;
+	XSRETURN_EMPTY;
+}
+
+/*
+ * Finish setting up an interpreter, once perl_run() has returned.  Until then
+ * Perl catches its own exits.
  */
 void
-plperl_thread_catch_exit(pTHX)
+plperl_thread_finish_interp(pTHX)
 {
+	newXS("PostgreSQL::InServer::CLONE", detach_clone, __FILE__);
+
+	/*
+	 * Perl leaves all scopes before it exits, so the hook goes in one that
+	 * nothing else leaves.  The new scope is for plperl_destroy_interp().
+	 */
 	SAVEDESTRUCTOR_X(intercept_exit, NULL);
 	ENTER;
 }
@@ -349,7 +395,7 @@ plperl_thread_new_interp(Perl_ppaddr_t safe_require)
 
 /* With no interpreter, these have nothing to act on. */
 void
-plperl_thread_catch_exit(pTHX)
+plperl_thread_finish_interp(pTHX)
 {
 }
 

@@ -16,7 +16,7 @@
 #include "plperl.h"
 
 extern PerlInterpreter *plperl_thread_new_interp(Perl_ppaddr_t safe_require);
-extern void plperl_thread_catch_exit(pTHX);
+extern void plperl_thread_finish_interp(pTHX);
 extern void plperl_thread_restrict(pTHX);
 extern void plperl_thread_free_interps(void);
 

@@ -18,7 +18,6 @@
 
 #include "miscadmin.h"
 #include "pltcl_thread.h"
-#include "storage/ipc.h"
 #include "utils/interpreter.h"
 #include "utils/process_once.h"
 
@@ -50,12 +49,16 @@ static session_local Tcl_NotifierProcs *notifier_to_set;
 static pg_global bool tcl_has_threads;
 
 /*
- * Tcl's "exit" ends the session, as it does in a process.
+ * Tcl's "exit" ends the session.  Passing its status on would be taken for a
+ * crash, unless that is 0 or 1.
  */
 pg_noreturn static void
 exit_session(ClientData status)
 {
-	proc_exit((int) (intptr_t) status);
+	ereport(FATAL,
+			errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+			errmsg("terminating connection because Tcl has exited with status %d",
+				   (int) (intptr_t) status));
 }
 
 static void

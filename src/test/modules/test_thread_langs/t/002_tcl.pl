@@ -54,7 +54,9 @@ is($one->query("SELECT untrusted('a eval {set env(CHILD) 1}')"),
 is($two->query("SELECT untrusted('exec sh -c {echo x\$CHILD}')"),
 	'x', 'but not the environment');
 
-is($one->query("SELECT untrusted('exit 0')"), 'closed',
+like(
+	$one->query("SELECT untrusted('exit 3')"),
+	qr/^FATAL: terminating connection because Tcl has exited with status 3/,
 	'exit ends the session');
 wait_until('the thread is gone', sub { !is_running($one->pid) });
 is($two->query("SELECT trusted('expr 6 * 7')"), 42, 'and no other');

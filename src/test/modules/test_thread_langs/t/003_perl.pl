@@ -110,6 +110,19 @@ is( untrusted(
 unlink $copy;
 $two->answer;
 
+# Perl's own threads are not sessions.
+sub in_thread
+{
+	return untrusted($one,
+		"use threads; threads->create(sub { eval { $_[0] } // \$@ })->join");
+}
+is(in_thread('warn "from a thread\n"; 42'), 42, 'a thread of Perl can warn');
+ok($node->log_contains(qr/^from a thread$/m), 'on standard error');
+like(in_thread($_), qr/can only be used by the session's own thread/,
+	"but not call $_")
+  foreach 'elog(1, "")', 'spi_exec_query("SELECT")', 'quote_ident("a")';
+is(untrusted($one, 'quote_ident("A")'), '"A"', 'as the session still can');
+
 SKIP:
 {
 	skip 'de_DE.UTF-8 is not installed', 3 unless have_locale('de_DE.UTF-8');
