@@ -263,7 +263,10 @@ start_thread(ChildThread *child, pthread_t *thread)
 	sigset_t	save_mask;
 	int			err;
 
-	/* Among many, a thread must not hold the pages that its stack once needed. */
+	/*
+	 * Among many, a thread must not hold the pages that its stack once
+	 * needed.
+	 */
 	child->stack = GetThreadStack(child->stack_size, !child->crowded);
 	if (child->stack == NULL)
 		return EAGAIN;			/* as pthread_create() would */

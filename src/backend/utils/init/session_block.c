@@ -62,7 +62,7 @@ SessionBlockStart(void)
 	uintptr_t	start = (uintptr_t) &anchor - anchor_offset;
 
 	/* Do not let the compiler conclude that this points to the anchor. */
-	__asm__("" : "+r"(start));
+__asm__("":"+r"(start));
 	return (char *) start;
 }
 

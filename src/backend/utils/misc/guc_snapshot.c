@@ -87,7 +87,8 @@ typedef struct SavedGuc
 	char	   *sourcefile;
 	ssize_t		offset;			/* in the session block, or -1 if shared */
 	size_t		value_size;
-	bool		essential;		/* must a thread have the record from the start? */
+	bool		essential;		/* must a thread have the record from the
+								 * start? */
 	SavedValue	current;		/* for a custom variable, always a string */
 	SavedValue	reset;			/* shares pointers with current, if equal */
 } SavedGuc;
@@ -257,7 +258,10 @@ save_builtin(SavedGuc *saved, struct config_generic *gen)
 	if ((saved->offset < 0) != (gen->context == PGC_POSTMASTER))
 		elog(FATAL, "variable of parameter \"%s\" has the wrong class", gen->name);
 
-	/* guc.c finds these by scanning, and assign hooks keep pointers to extras. */
+	/*
+	 * guc.c finds these by scanning, and assign hooks keep pointers to
+	 * extras.
+	 */
 	saved->essential = gen->source != PGC_S_DEFAULT || gen->reset_source != PGC_S_DEFAULT ||
 		gen->status != 0 || (gen->flags & GUC_REPORT) ||
 		gen->extra != NULL || *parts.reset_extra != NULL;
@@ -597,7 +601,8 @@ RestoreGUCsForLibrary(void *handle)
 	if (strings < map->l_addr)
 		strings += map->l_addr;
 
-	if (memmem((void *) strings, size, "ConfigureNames", strlen("ConfigureNames")))
+	if (strings != 0 &&
+		memmem((void *) strings, size, "ConfigureNames", strlen("ConfigureNames")))
 		RestoreAllBuiltinGUCs();
 }
 

@@ -57,23 +57,23 @@
 typedef struct FreeBlock
 {
 	struct FreeBlock *next;
-} FreeBlock;
+}			FreeBlock;
 
 typedef struct BlockStack
 {
 	FreeBlock  *top;
 	uint32		depth;
 	uint32		unused;			/* least depth since the last trim */
-} BlockStack;
+}			BlockStack;
 
 typedef struct CpuBlocks
 {
 	pg_atomic_flag lock;
 	size_t		bytes[2];		/* on the stacks: small, large */
 	BlockStack	stacks[NUM_CLASSES];
-} pg_attribute_aligned(PG_CACHE_LINE_SIZE) CpuBlocks;
+}			pg_attribute_aligned(PG_CACHE_LINE_SIZE) CpuBlocks;
 
-static static_singleton CpuBlocks *cpus;
+static static_singleton CpuBlocks * cpus;
 static static_singleton unsigned int ncpus;
 
 session_local bool UsingBlockPool = false;
@@ -118,7 +118,7 @@ current_cpu(void)
 }
 
 static inline void *
-pop_block(CpuBlocks *cpu, int class, size_t size)
+pop_block(CpuBlocks * cpu, int class, size_t size)
 {
 	BlockStack *stack = &cpu->stacks[class];
 	FreeBlock  *block;
@@ -138,7 +138,7 @@ pop_block(CpuBlocks *cpu, int class, size_t size)
 }
 
 static inline bool
-push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
+push_block(CpuBlocks * cpu, int class, size_t size, FreeBlock * block)
 {
 	BlockStack *stack = &cpu->stacks[class];
 	size_t	   *bytes = &cpu->bytes[is_large(size)];
@@ -164,7 +164,7 @@ push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
  * or all of them.  Returns the bytes that stay; many, if we could not look.
  */
 static size_t
-trim_stack(CpuBlocks *cpu, int class, bool all)
+trim_stack(CpuBlocks * cpu, int class, bool all)
 {
 	BlockStack *stack = &cpu->stacks[class];
 	size_t		size = size_of(class);
@@ -218,9 +218,9 @@ get_new_block(unsigned int here, int class, size_t size)
 	void	   *block = NULL;
 
 	/*
-	 * Try the next CPU, which stands in while this one's lock is taken.  For a
-	 * large block try all, or a session would leave its sort's memory on each
-	 * CPU that it visits.
+	 * Try the next CPU, which stands in while this one's lock is taken.  For
+	 * a large block try all, or a session would leave its sort's memory on
+	 * each CPU that it visits.
 	 */
 	for (unsigned int i = 1; i < (is_large(size) ? ncpus : 2) && block == NULL; i++)
 		block = pop_block(&cpus[(here + i) % ncpus], class, size);

@@ -59,7 +59,7 @@ typedef struct Segment
 	/* For the first granule of a block, its length */
 	uint16		length[SEGMENT_GRANULES];
 #endif
-} Segment;
+}			Segment;
 
 #define HEADER_GRANULES		((int) (TYPEALIGN(BLOCK_GRANULE, sizeof(Segment)) / BLOCK_GRANULE))
 #define USABLE_GRANULES		(SEGMENT_GRANULES - HEADER_GRANULES)
@@ -89,7 +89,7 @@ granule_of(void *address)
 }
 
 static inline void *
-address_of(Segment *segment, int granule)
+address_of(Segment * segment, int granule)
 {
 	return (char *) segment + granule * BLOCK_GRANULE;
 }
@@ -167,14 +167,14 @@ map_segment(void)
 }
 
 static void
-unlink_piece(Segment *segment, int granule)
+unlink_piece(Segment * segment, int granule)
 {
 	segment->free_order[granule] = 0;
 	dlist_delete(address_of(segment, granule));
 }
 
 static void
-free_piece(Segment *segment, int granule, int order)
+free_piece(Segment * segment, int granule, int order)
 {
 	/* The header is never free, so this stops short of the whole segment. */
 	while (segment->free_order[granule ^ (1 << order)] == order + 1)
@@ -188,7 +188,7 @@ free_piece(Segment *segment, int granule, int order)
 }
 
 static void
-free_granules(Segment *segment, int granule, int count)
+free_granules(Segment * segment, int granule, int count)
 {
 	pg_atomic_write_u32(&trims_due, 2);
 	segment->nfree += count;
@@ -265,7 +265,10 @@ AcquireBlock(size_t size)
 
 	if (size > MAX_SEGMENT_BLOCK)
 	{
-		/* A huge page would add too much to a smaller block that is half used. */
+		/*
+		 * A huge page would add too much to a smaller block that is half
+		 * used.
+		 */
 		block = map_memory(size);
 		if (block != NULL && size >= 2 * SEGMENT_SIZE)
 			advise_huge_pages(block, size);
@@ -301,7 +304,7 @@ AcquireBlock(size_t size)
 
 /* Step through a segment's free pieces, starting from granule 0. */
 static int
-next_piece(Segment *segment, int granule)
+next_piece(Segment * segment, int granule)
 {
 	do
 		granule++;
@@ -349,7 +352,7 @@ ReleaseBlock(void *block, size_t size)
  * The lock is held, or a thread might be using them by then.
  */
 static void
-discard_free_pages(Segment *segment)
+discard_free_pages(Segment * segment)
 {
 	size_t		page_size = getpagesize();
 

@@ -35,15 +35,15 @@ typedef struct Slot
 	uint8	   *chunk;
 	Size		size;
 	uint8		pattern;
-} Slot;
+}			Slot;
 
-static session_local Slot *scattered;
+static session_local Slot * scattered;
 static session_local int nscattered;
 static session_local int nflushes;
 
 /* Visit one byte in each 256, and the last: enough to show any overlap. */
 static void
-mark(Slot *slot, uint8 pattern)
+mark(Slot * slot, uint8 pattern)
 {
 	slot->pattern = pattern;
 	for (Size i = 0; i < slot->size; i += 256)
@@ -52,7 +52,7 @@ mark(Slot *slot, uint8 pattern)
 }
 
 static void
-verify(const Slot *slot, Size size)
+verify(const Slot * slot, Size size)
 {
 	for (Size i = 0; i < size; i += 256)
 	{
@@ -205,7 +205,7 @@ PG_FUNCTION_INFO_V1(test_threads_fill_hash);
 Datum
 test_threads_fill_hash(PG_FUNCTION_ARGS)
 {
-	HASHCTL		ctl = {.keysize = sizeof(int), .entrysize = sizeof(int), .alloc = session_malloc};
+	HASHCTL		ctl = {.keysize = sizeof(int),.entrysize = sizeof(int),.alloc = session_malloc};
 	HTAB	   *table = hash_create("own allocator", 16, &ctl, HASH_ELEM | HASH_BLOBS | HASH_ALLOC);
 
 	for (int key = 0; key < PG_GETARG_INT32(0); key++)
