@@ -26,6 +26,7 @@ extern int	LowerDescriptor(int fd);
 extern int	MoveDescriptorOutOfReserve(int fd);
 
 extern bool AdoptThreadDescriptor(int fd);
+extern bool ThreadOwnsDescriptor(int fd);
 extern void CloseThreadDescriptors(void);
 
 extern void CountCachedDescriptors(int change);

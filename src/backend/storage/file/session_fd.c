@@ -265,6 +265,20 @@ AdoptThreadDescriptor(int fd)
 }
 
 /*
+ * Is this number still that of a file which this thread has adopted?
+ */
+bool
+ThreadOwnsDescriptor(int fd)
+{
+	struct f_owner_ex owner;
+
+	return fd >= 0 && fd / BITS_PER_BYTE < adopted_size &&
+		(adopted[fd / BITS_PER_BYTE] & (1 << (fd % BITS_PER_BYTE))) &&
+		fcntl(fd, F_GETOWN_EX, &owner) == 0 &&
+		owner.type == F_OWNER_TID && owner.pid == MyProcPid;
+}
+
+/*
  * Close whatever this thread has left open.
  */
 void
@@ -272,11 +286,7 @@ CloseThreadDescriptors(void)
 {
 	for (int fd = 0; fd < adopted_size * BITS_PER_BYTE; fd++)
 	{
-		struct f_owner_ex owner;
-
-		if ((adopted[fd / BITS_PER_BYTE] & (1 << (fd % BITS_PER_BYTE))) &&
-			fcntl(fd, F_GETOWN_EX, &owner) == 0 &&
-			owner.type == F_OWNER_TID && owner.pid == MyProcPid)
+		if (ThreadOwnsDescriptor(fd))
 			close(fd);
 	}
 	adopted_size = 0;

@@ -5,8 +5,7 @@
  *
  * dlopen() runs a library's constructors before it returns, which is too early
  * for one whose references to the server's variables have yet to be mended.
- * So we give it a copy in memory that names no constructors.  The copy has no
- * directory for $ORIGIN to stand for, and we find its dependencies ourselves.
+ * So we give it a copy in memory that names no constructors.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -94,105 +93,6 @@ ProtectRelro(char *base, const Elf64_Phdr *relro, int protection)
 	size_t		end = TYPEALIGN_DOWN(getpagesize(), relro->p_vaddr + relro->p_memsz);
 
 	return start == end || mprotect(base + start, end - start, protection) == 0;
-}
-
-/* Look for a file in a colon-separated list of directories. */
-static char *
-search_directories(const ElfFile *file, const char *directories, const char *name)
-{
-	char	   *origin = pstrdup(file->path);
-	char	   *rest = directories ? pstrdup(directories) : NULL;
-
-	get_parent_directory(origin);
-
-	while (rest != NULL)
-	{
-		const char *directory = strsep(&rest, ":");
-		char	   *path;
-
-		if (strncmp(directory, "$ORIGIN", 7) == 0)
-			path = psprintf("%s%s/%s", origin, directory + 7, name);
-		else if (strncmp(directory, "${ORIGIN}", 9) == 0)
-			path = psprintf("%s%s/%s", origin, directory + 9, name);
-		else
-			path = psprintf("%s/%s", directory, name);
-
-		if (directory[0] != '\0' && access(path, R_OK) == 0)
-			return path;
-	}
-	return NULL;
-}
-
-/* The places that come before the system's, in the order of ld.so(8) */
-static char *
-search_own_paths(const ElfFile *file, const char *name)
-{
-	const Elf64_Dyn *runpath = ElfFindTag(file, DT_RUNPATH);
-	const Elf64_Dyn *rpath = ElfFindTag(file, DT_RPATH);
-	char	   *path = NULL;
-
-	if (strchr(name, '/') != NULL)
-		return search_directories(file, name[0] == '$' ? name : NULL, "");
-
-	if (rpath && !runpath)
-		path = search_directories(file, ElfString(file, rpath->d_un.d_val), name);
-	if (path == NULL)
-		path = search_directories(file, getenv("LD_LIBRARY_PATH"), name);
-	if (path == NULL && runpath)
-		path = search_directories(file, ElfString(file, runpath->d_un.d_val), name);
-	return path;
-}
-
-/*
- * Return the path of a library that a file names in DT_NEEDED.
- */
-char *
-FindDependency(const ElfFile *file, const char *name)
-{
-	char	   *path = search_own_paths(file, name);
-	void	   *handle;
-
-	if (path != NULL)
-	{
-		canonicalize_path(path);
-		return path;
-	}
-
-	/* The only way to have the system's directories searched is to load it. */
-	handle = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-	if (handle == NULL)
-		ReportLoadFailure(file->path, dlerror());
-	path = pstrdup(LinkMapOf(handle)->l_name);
-	dlclose(handle);
-	return path;
-}
-
-static void
-close_handle(void *handle)
-{
-	dlclose(handle);
-}
-
-/*
- * Load a dependency that the linker might not find for a copy of the file.  It
- * will then know it by name.  We hold it as long as the memory context lasts.
- */
-void
-LoadSharedDependency(const ElfFile *file, const char *name)
-{
-	MemoryContextCallback *cleanup = palloc_object(MemoryContextCallback);
-	char	   *path = search_own_paths(file, name);
-
-	if (path == NULL)
-		return;
-
-	cleanup->func = close_handle;
-	cleanup->arg = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-	if (cleanup->arg == NULL)
-		cleanup->arg = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	if (cleanup->arg == NULL)
-		ReportLoadFailure(file->path, dlerror());
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, cleanup);
 }
 
 static EntryPoints

@@ -164,9 +164,11 @@ extern Relocation *ElfRelocations(const ElfFile *file, int *count);
 extern int	ElfProtection(const Elf64_Phdr *segment);
 pg_noreturn extern void ReportLoadFailure(const char *path, const char *reason);
 
-/* library_copy.c */
+/* library_search.c */
 extern char *FindDependency(const ElfFile *file, const char *name);
 extern void LoadSharedDependency(const ElfFile *file, const char *name);
+
+/* library_copy.c */
 extern EntryPoints TakeConstructors(ElfFile *file);
 extern EntryPoints TakeDestructors(ElfFile *file);
 extern void RunConstructors(char *base, const EntryPoints *constructors);

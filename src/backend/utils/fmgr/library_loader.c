@@ -7,6 +7,7 @@
  * is in README.libraries, and the rest of the code in:
  *
  * 	elf_file.c				reading and checking a file
+ * 	library_search.c		finding its dependencies
  * 	library_copy.c			loading an edited copy of it
  * 	library_inplace.c		vanilla's libraries in a process
  * 	library_policy.c		what may be shared, and what is refused
@@ -140,16 +141,6 @@ publish(const Library *draft)
 	return result;
 }
 
-/* For a library that defines the function itself */
-static bool
-is_reentrant(void *handle)
-{
-	PGModuleThreadsFunction function = (PGModuleThreadsFunction)
-		dlsym(handle, PG_THREADS_FUNCTION_NAME_STRING);
-
-	return function && function();
-}
-
 /*
  * Check a magic block before the library gets into the list, which it could
  * never leave.  On failure, close the handle if told to.
@@ -172,12 +163,6 @@ load_private(Library *draft, ElfFile *file, const List *parents)
 	if (draft->is_module)
 		check_magic(draft->path, copy->handle, false);
 
-	/* The linker could not load it, but we can: it needs an instance. */
-	if (draft->is_module && !draft->for_vanilla && is_reentrant(copy->handle))
-		RefuseLibrary(lappend(list_copy(parents), draft->path),
-					  _("It is marked as reentrant, but uses symbols of a library that is not."),
-					  false);
-
 	draft->mode = LIBRARY_PRIVATE;
 	library = publish(draft);
 	if (library->handle == copy->handle)
@@ -186,6 +171,25 @@ load_private(Library *draft, ElfFile *file, const List *parents)
 		file->fd = -1;
 	}
 	return library;
+}
+
+/* Report dlerror() for a library that gets no instances. */
+pg_noreturn static void
+report_open_failure(const ElfFile *file, const List *parents)
+{
+	const char *reason = pstrdup(dlerror());
+
+	for (size_t i = 1; i < file->num_symbols; i++)
+	{
+		const char *name = ElfString(file, file->symbols[i].st_name);
+
+		if (file->symbols[i].st_shndx == SHN_UNDEF && FindInstanceSymbol(name) &&
+			!dlsym(RTLD_DEFAULT, name))
+			RefuseLibrary(lappend(list_copy(parents), pstrdup(file->path)),
+						  _("It is marked as reentrant, but uses symbols of a library that is not."),
+						  false);
+	}
+	ReportLoadFailure(file->path, reason);
 }
 
 /*
@@ -204,34 +208,19 @@ load_new(const char *path, const List *parents)
 	if (!draft.is_module && parents == NIL)
 		CheckModuleMagic(path, NULL, NULL);
 
-	/* Only running its code tells whether a library of ours is reentrant. */
-	if (draft.is_module && !draft.for_vanilla)
-	{
-		draft.handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-		if (draft.handle)
-			check_magic(path, draft.handle, true);
-		if (draft.handle && is_reentrant(draft.handle))
-		{
-			draft.mode = LIBRARY_NATIVE;
-			return publish(&draft);
-		}
-	}
-
-	if (need_private_instances())
-	{
-		if (draft.handle)
-			dlclose(draft.handle);
+	/* dlopen() runs constructors, so we must decide before calling it. */
+	if (draft.is_module && ElfDefines(file, PG_REENTRANT_MARK_NAME_STRING))
+		draft.mode = LIBRARY_NATIVE;
+	else if (need_private_instances())
 		return load_private(&draft, file, parents);
-	}
+	else
+		draft.mode = LIBRARY_PROCESS;
 
 	if (draft.for_vanilla)
-	{
 		draft.handle = LoadLibraryInPlace(file);
-		check_magic(path, draft.handle, true);
-	}
-	else if (draft.handle == NULL)
-		ReportLoadFailure(path, dlerror());
-	draft.mode = LIBRARY_PROCESS;
+	else if ((draft.handle = dlopen(path, RTLD_NOW | RTLD_LOCAL)) == NULL)
+		report_open_failure(file, parents);
+	check_magic(path, draft.handle, true);
 	return publish(&draft);
 }
 

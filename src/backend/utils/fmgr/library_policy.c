@@ -59,7 +59,7 @@ static const char *const shared_libraries[] = {
 	"libcrypto", "libssl", "libpq", "libicudata", "libicui18n", "libicuuc",
 	"liblz4", "libz", "libzstd", "libbrotli*",
 	/* others */
-	"libbz2", "libcurl", "libdeflate", "libiconv", "libjpeg", "libLerc",
+	"libbz2", "libcurl", "libcurl-gnutls", "libdeflate", "libiconv", "libjpeg", "libLerc",
 	"liblzma", "libpcre2-8", "libsqlite3", "libwebp",
 	NULL
 };
@@ -79,17 +79,26 @@ static const char *const process_functions[] = {
 	"setresgid", "setgroups", "setsid", "setpgid", "setrlimit", "setrlimit64",
 	"alarm", "ualarm", "setitimer", "timer_create", "sigaction", "sigaltstack",
 	"killpg", "wait", "wait3", "lockf", "lockf64", "openlog", "closelog", "on_exit",
-	"execl", "execle", "execlp", "execv", "execve", "execvp",
+	"execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "execveat",
+	"fexecve", "fcloseall", "closefrom", "close_range", "initgroups", "prlimit", "prlimit64",
+	"bsd_signal", "sysv_signal", "sigset", "sigignore", "siginterrupt", "setlogmask",
+	/* these exit without going through a stand-in */
+	"err", "errx", "verr", "verrx", "error", "error_at_line", "quick_exit",
+	"__cxa_at_quick_exit", "pthread_exit", "thrd_exit",
 	"_ZSt13set_terminate*", "_ZSt15set_new_handler*", "_ZNSt6locale6global*",
 	"CRYPTO_set_mem_functions", "CRYPTO_get_ex_new_index", "OPENSSL_cleanup",
 	"OPENSSL_atexit", "RAND_set_rand_method", "ENGINE_add", "u_cleanup*",
 	"curl_global_init_mem", "sqlite3_auto_extension", "sqlite3_shutdown",
+	"ERR_load_strings*", "OSSL_PROVIDER_add_builtin", "PQregisterThreadLock",
+	"PQsetAuthDataHook", "PQsetSSLKeyPassHook_OpenSSL", "u_setMemoryFunctions*",
+	"uloc_setDefault*", "ucal_setDefaultTimeZone*",
 	NULL
 };
 
 static const char *const spawning_functions[] = {
 	"fork", "vfork", "_Fork", "daemon", "forkpty", "clone",
 	"pthread_create", "thrd_create", "_ZNSt6thread15_M_start_thread*",
+	"getaddrinfo_a", "mq_notify", "aio_read*", "aio_write*", "aio_fsync*", "lio_listio*",
 	NULL
 };
 
@@ -99,7 +108,9 @@ static const char *const static_result_functions[] = {
 	"gethostbyname", "gethostbyname2", "gethostbyaddr", "getservbyname",
 	"getservbyport", "getprotobyname", "getprotobynumber", "getlogin", "ttyname",
 	"hcreate", "hsearch", "ecvt", "fcvt", "initstate", "setstate", "seed48",
-	"lcong48", "tss_create",
+	"lcong48", "tss_create", "getspnam", "getspent", "getservent", "getprotoent",
+	"gethostent", "getnetbyname", "getnetbyaddr", "getmntent", "getdate", "ptsname",
+	"l64a", "qecvt", "qfcvt",
 	NULL
 };
 
@@ -114,8 +125,8 @@ static const char *const linker_functions[] = {
  * seeing it.
  */
 static const char *const ownership_functions[] = {
-	"getline", "getdelim", "__getdelim", "argz_*", "envz_*", "__cxa_demangle",
-	"fcloseall", "endmntent", "CRYPTO_free", "CRYPTO_realloc", "CRYPTO_clear_*",
+	"argz_*", "envz_*", "__cxa_demangle",
+	"endmntent", "CRYPTO_free", "CRYPTO_realloc", "CRYPTO_clear_*",
 	"BIO_new_fp",
 	NULL
 };

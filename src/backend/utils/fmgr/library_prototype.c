@@ -173,8 +173,23 @@ load_dependencies(PrototypeState *state)
 	}
 }
 
+/*
+ * The linker searches the server, and the libraries that it has, before a
+ * module's dependencies.  A library will not do for another's version of a
+ * symbol, but the server's symbols have no versions and so match any.
+ */
 static bool
-bind_to_dependency(PrototypeState *state, Binding *binding, const char *name)
+server_comes_first(const char *name, bool versioned)
+{
+	AddressOwner owner;
+
+	return FindAddressOwner(dlsym(RTLD_DEFAULT, name), &owner) &&
+		(owner.is_server || (!versioned && LibraryIsThreadSafe(owner.path)));
+}
+
+static bool
+bind_to_dependency(PrototypeState *state, Binding *binding, const char *name,
+				   bool versioned)
 {
 	foreach_ptr(Library, dependency, state->dependencies)
 	{
@@ -182,6 +197,8 @@ bind_to_dependency(PrototypeState *state, Binding *binding, const char *name)
 
 		if (address)
 		{
+			if (server_comes_first(name, versioned))
+				return false;
 			decide(binding, FIXUP_DEPENDENCY, foreach_current_index(dependency),
 				   address - dependency->base);
 			return true;
@@ -207,6 +224,7 @@ prepare_symbols(PrototypeState *state)
 		Elf64_Sym  *sym = &file->symbols[i];
 		const char *name = ElfString(file, sym->st_name);
 		int			type = ELF64_ST_TYPE(sym->st_info);
+		bool		versioned = versions && versions[i] > VER_NDX_GLOBAL;
 		Binding    *binding = &state->bindings[i];
 
 		/* There would be one of these per process, whatever the scope. */
@@ -220,16 +238,17 @@ prepare_symbols(PrototypeState *state)
 		{
 			/* C++ expects one copy of an inline function's variables. */
 			if (ELF64_ST_BIND(sym->st_info) == STB_WEAK && type == STT_OBJECT)
-				(void) bind_to_dependency(state, binding, name);
+				(void) bind_to_dependency(state, binding, name, versioned);
 			continue;
 		}
 
-		if (!bind_to_dependency(state, binding, name))
+		if (!bind_to_dependency(state, binding, name, versioned))
 		{
 			CheckImport(name, state->chain);
-			if (dlsym(RTLD_DEFAULT, name) != NULL || FindInstanceSymbol(name) == NULL)
+			if (dlsym(RTLD_DEFAULT, name) == NULL && FindInstanceSymbol(name) != NULL)
+				decide_by_session(state, i);
+			else if (!versioned || !server_comes_first(name, true))
 				continue;
-			decide_by_session(state, i);
 		}
 
 		sym->st_info = ELF64_ST_INFO(STB_WEAK, type);

@@ -111,7 +111,9 @@ find_function(pg_atomic_uint64 *function, void *handle, const char *name)
 {
 	void	   *address = dlsym(RTLD_DEFAULT, name);
 
-	pg_atomic_write_u64(function, (uint64) (address ? address : dlsym(handle, name)));
+	/* A library with a weak reference may lack what others are using. */
+	if (address != NULL || (address = dlsym(handle, name)) != NULL)
+		pg_atomic_write_u64(function, (uint64) address);
 }
 
 /*

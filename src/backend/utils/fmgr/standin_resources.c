@@ -25,6 +25,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "common/hashfn.h"
 #include "common/int.h"
@@ -208,10 +209,87 @@ standin_reallocarray(void *block, size_t count, size_t size)
 	return standin_realloc(block, pg_mul_size_overflow(count, size, &total) ? SIZE_MAX : total);
 }
 
+/* libc may exchange the caller's buffer for another. */
+static ssize_t
+untracked_getdelim(char **line, size_t *size, int delimiter, FILE *stream)
+{
+	(void) forget_block(*line);
+	return getdelim(line, size, delimiter, stream);
+}
+
+static ssize_t
+untracked_getline(char **line, size_t *size, FILE *stream)
+{
+	return untracked_getdelim(line, size, '\n', stream);
+}
+
+static ssize_t
+standin_getdelim(char **line, size_t *size, int delimiter, FILE *stream)
+{
+	ssize_t		result = untracked_getdelim(line, size, delimiter, stream);
+
+	remember_block(*line);
+	return result;
+}
+
+static ssize_t
+standin_getline(char **line, size_t *size, FILE *stream)
+{
+	return standin_getdelim(line, size, '\n', stream);
+}
+
+static int
+adopt(int fd)
+{
+	return fd < 0 || !IsChildThread || AdoptThreadDescriptor(fd) ? fd : -1;
+}
+
+/*
+ * All sessions share these three.  Were one closed, a data file could get its
+ * number, and with it the server's log.
+ */
+static bool
+is_standard(int fd)
+{
+	return fd >= 0 && fd <= STDERR_FILENO;
+}
+
+/* Free a stream, but neither write to its descriptor nor close that. */
+static void
+discard_stream(FILE *stream)
+{
+	int			save_errno = errno;
+
+	stream->_fileno = -1;
+	fclose(stream);
+	errno = save_errno;
+}
+
+static int
+close_stream(FILE *stream)
+{
+	int			result;
+
+	if (!is_standard(fileno(stream)))
+		return fclose(stream);
+
+	result = fflush(stream);
+	if (stream != stdin && stream != stdout && stream != stderr)
+		discard_stream(stream);
+	return result;
+}
+
+/*
+ * A stream's descriptor may have been closed without it, for example by the
+ * abort of a transaction.  The number could be another session's by now.
+ */
 static void
 release_stream(void *stream)
 {
-	fclose(stream);
+	if (is_standard(fileno(stream)) || ThreadOwnsDescriptor(fileno(stream)))
+		close_stream(stream);
+	else
+		discard_stream(stream);
 }
 
 static FILE *
@@ -224,7 +302,12 @@ remember_stream(FILE *stream)
 static FILE *
 standin_fopen(const char *path, const char *mode)
 {
-	return remember_stream(fopen(path, mode));
+	FILE	   *stream = fopen(path, mode);
+
+	if (stream == NULL || adopt(fileno(stream)) >= 0)
+		return remember_stream(stream);
+	discard_stream(stream);
+	return NULL;
 }
 
 static FILE *
@@ -237,13 +320,58 @@ static int
 standin_fclose(FILE *stream)
 {
 	ForgetSessionHandle(stream);
-	return fclose(stream);
+	return close_stream(stream);
 }
 
 static int
-adopt(int fd)
+standin_close(int fd)
 {
-	return fd < 0 || !IsChildThread || AdoptThreadDescriptor(fd) ? fd : -1;
+	return is_standard(fd) ? 0 : close(fd);
+}
+
+/* Returns false, with errno set, for a standard descriptor. */
+static bool
+may_redirect(int fd)
+{
+	if (!is_standard(fd))
+		return true;
+	ereport(WARNING,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a session's library may not redirect a standard stream"),
+			errhint("Start the server with \"multithreaded = off\"."));
+	errno = EPERM;
+	return false;
+}
+
+static int
+standin_dup2(int from, int to)
+{
+	return may_redirect(to) ? dup2(from, to) : -1;
+}
+
+static int
+standin_dup3(int from, int to, int flags)
+{
+	return may_redirect(to) ? dup3(from, to, flags) : -1;
+}
+
+static FILE *
+standin_freopen(const char *path, const char *mode, FILE *stream)
+{
+	bool		owned = ThreadOwnsDescriptor(fileno(stream));
+
+	if (!may_redirect(fileno(stream)) || freopen(path, mode, stream) == NULL)
+		return NULL;
+	if (!owned || adopt(fileno(stream)) >= 0)
+		return stream;
+	stream->_fileno = -1;
+	return NULL;
+}
+
+static int
+standin_mkstemp(char *name)
+{
+	return adopt(mkstemp(name));
 }
 
 /* On our processors, a variadic argument is passed like any other. */
@@ -278,6 +406,9 @@ const StandIn AcquiringStandIns[] = {
 	{"strdup", standin_strdup},
 	{"__strdup", standin_strdup},
 	{"strndup", standin_strndup},
+	{"getline", standin_getline},
+	{"getdelim", standin_getdelim},
+	{"__getdelim", standin_getdelim},
 	{"fopen", standin_fopen},
 	{"fopen64", standin_fopen},
 	{"fdopen", standin_fdopen},
@@ -285,6 +416,8 @@ const StandIn AcquiringStandIns[] = {
 	{"open64", standin_open},
 	{"openat", standin_openat},
 	{"openat64", standin_openat},
+	{"mkstemp", standin_mkstemp},
+	{"mkstemp64", standin_mkstemp},
 	{"socket", standin_socket},
 	{NULL}
 };
@@ -295,7 +428,15 @@ const StandIn ReleasingStandIns[] = {
 	{"PQfreemem", standin_free},
 	{"realloc", untracked_realloc},
 	{"reallocarray", untracked_reallocarray},
+	{"getline", untracked_getline},
+	{"getdelim", untracked_getdelim},
+	{"__getdelim", untracked_getdelim},
 	{"fclose", standin_fclose},
+	{"freopen", standin_freopen},
+	{"freopen64", standin_freopen},
+	{"close", standin_close},
+	{"dup2", standin_dup2},
+	{"dup3", standin_dup3},
 	{NULL}
 };
 

@@ -24,6 +24,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/builtins.h"
@@ -112,6 +113,9 @@ static int
 leak(void)
 {
 	static void *volatile blocks[1000];
+	char		name[] = "leakXXXXXX";
+	size_t		size = 1;
+	char	   *line = malloc(size);
 
 	for (int i = 0; i < lengthof(blocks); i++)
 		blocks[i] = i % 2 ? malloc(1000) : calloc(10, 100);
@@ -124,7 +128,9 @@ leak(void)
 	free(realpath(".", NULL));
 
 	return fclose(fopen("PG_VERSION", "r")) == 0 &&
-		fopen("PG_VERSION", "r") != NULL &&
+		getdelim(&line, &size, '\0', fopen("postgresql.conf", "r")) > 0 &&
+		freopen("PG_VERSION", "r", fopen("PG_VERSION", "r")) != NULL &&
+		mkstemp(name) >= 0 && unlink(name) == 0 &&
 		open("PG_VERSION", O_RDONLY) >= 0;
 }
 
@@ -139,6 +145,39 @@ prepare_exit(void)
 		atexit(exit_handler) == 0 &&
 		pthread_key_create(&key, announce) == 0 &&
 		pthread_setspecific(key, "key destructor") == 0;
+}
+
+/* Leave a stream, with something to write, whose descriptor is closed. */
+static int
+abandon_stream(void)
+{
+	int			fd = OpenTransientFile("abandoned", O_WRONLY | O_CREAT);
+
+	fputs("stray", fdopen(fd, "w"));
+	CloseTransientFile(fd);
+	return fd;
+}
+
+/* Give a file every free number below some, as other sessions might. */
+static int
+occupy_descriptors(void)
+{
+	int			fd;
+
+	do
+		fd = open("occupied", O_WRONLY | O_CREAT, 0600);
+	while (fd >= 0 && fd < setting);
+	return fd;
+}
+
+/* What a library may do to the standard streams of its own process */
+static int
+close_standard_streams(void)
+{
+	return fputs("a stream of its own\n", fdopen(STDERR_FILENO, "w")) >= 0 &&
+		fclose(fdopen(STDERR_FILENO, "w")) == 0 &&
+		fclose(stderr) == 0 &&
+		close(STDERR_FILENO) == 0;
 }
 
 static int
@@ -181,6 +220,11 @@ probe(PG_FUNCTION_ARGS)
 	CASE("setlocale", setlocale(LC_NUMERIC, "de_DE.UTF-8") != NULL);
 	CASE("decimal point", localeconv()->decimal_point[0]);
 	CASE("leak", leak());
+	CASE("abandon stream", abandon_stream());
+	CASE("occupy", occupy_descriptors());
+	CASE("close stderr", close_standard_streams());
+	CASE("dup2", dup2(STDIN_FILENO, STDERR_FILENO));
+	CASE("freopen", freopen("/dev/null", "w", stderr) != NULL);
 	CASE("prepare exit", prepare_exit());
 	CASE("exit", (exit(1), 0));
 	CASE("crash", *(volatile int *) shared_counter);

@@ -131,6 +131,37 @@ sub test_leaks
 	return;
 }
 
+sub test_streams
+{
+	my ($node, $flavor) = @_;
+	my ($one, $two) = map { $node->session } 1 .. 2;
+	my $pid = $one->pid;
+	my $descriptors = '/proc/' . $two->pid . '/fd';
+
+	# The first call opens the files that the others need.
+	probe_all('count', $one, $two);
+	my $fd = probe($one, 'abandon stream');
+	$two->query_safe("SET test_instances.setting = $fd");
+	probe($two, 'occupy');
+	like(readlink("$descriptors/$fd"), qr/occupied$/,
+		"$flavor: a stream's descriptor goes to another session");
+
+	is(probe_all('dup2', $one) . probe_all('freopen', $one),
+		'-10', "$flavor: stderr cannot be redirected");
+	is(probe($one, 'close stderr'), 1, "$flavor: closing it seems to work");
+	$one->quit;
+	wait_until('the thread ends', sub { !-e "/proc/$pid" });
+
+	like(readlink("$descriptors/$fd") // 'closed',
+		qr/occupied$/, "$flavor: the end of the first session does not close that");
+	ok(-z $node->data_dir . '/occupied', "$flavor: nor write to it");
+	$two->query("SELECT probe('still logging')");
+	ok($node->log_contains(qr/a stream of its own.*unknown probe "still logging"/s),
+		"$flavor: and the log goes on");
+	$two->quit;
+	return;
+}
+
 sub test_crash
 {
 	my ($node, $flavor) = @_;
@@ -194,6 +225,7 @@ foreach my $flavor (flavors())
 	if (threaded())
 	{
 		test_leaks($node, $flavor);
+		test_streams($node, $flavor);
 		test_crash($node, $flavor);
 	}
 	test_preloading($node, $flavor);

@@ -9,15 +9,25 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use File::Spec;
 use InstanceTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use ThreadTest::Cluster;
 use ThreadTest::Utils;
 
+# This stands for a directory of the system, which no module names.
+my $system_dir = library_dir() . '/system';
+mkdir $system_dir or die $!;
+
 my $node = ThreadTest::Cluster->create('main',
-	conf => "thread_safe_libraries = 'libother, libshared.so.1'");
-$node->start;
+	conf => "thread_safe_libraries = 'libcaller, libshared.so.1'");
+{
+	local $ENV{LD_LIBRARY_PATH} = join ':', $ENV{LD_LIBRARY_PATH} // (),
+	  '$ORIGIN/'
+	  . File::Spec->abs2rel($system_dir, pg_config('ours', '--bindir'));
+	$node->start;
+}
 $node->query('CREATE EXTENSION pg_threads');
 
 # Call a module's function twice in one session, then in another, then again in
@@ -39,6 +49,9 @@ compile(
 compile('libouter',
 	'extern int inner; int outer(void) { return ++inner; }', '-linner');
 compile('libshared', 'int shared(void) { static int n; return ++n; }');
+
+compile('libnamesake',
+	'int work_mem = -1; int atoi(const char *s) { return -1; }');
 
 my $counter = 'inline int &counter() { static int n; return n; }';
 compile(
@@ -92,6 +105,33 @@ foreach my $flavor (flavors())
 				static int run(void) __attribute__((ifunc("choose")));})),
 		'1 2 1 3',
 		"$flavor: indirect functions");
+
+	is( interleave(
+			$module->(
+				'shadowed',
+				'static int (*volatile convert)(const char *) = atoi;
+				static int run(void) { return work_mem + convert("7"); }',
+				'-Wl,--no-as-needed', '-lnamesake')),
+		'1007 1007 2007 1007',
+		"$flavor: the server and libc come before a dependency");
+
+	is( interleave(
+			$module->(
+				'hooking', q{
+				#include "executor/executor.h"
+				static ExecutorStart_hook_type next;
+				static int n;
+				static void start(QueryDesc *query, int flags) {
+					n++;
+					(next ? next : standard_ExecutorStart)(query, flags);
+				}
+				__attribute__((constructor)) static void init(void) {
+					next = ExecutorStart_hook;
+					ExecutorStart_hook = start;
+				}
+				static int run(void) { return n; }})),
+		'0 1 0 2',
+		"$flavor: a constructor may install a hook");
 
 	# Linkers that lack the option only warn.
 	is( interleave(
@@ -168,7 +208,7 @@ foreach my $flavor (flavors())
 
 SKIP:
 {
-	skip 'only for threads', 2 unless threaded();
+	skip 'only for threads', 6 unless threaded();
 
 	is( interleave(
 			compile_module(
@@ -180,8 +220,49 @@ SKIP:
 	is( $node->query(
 			q{SELECT string_agg(substring(path FROM '\w+(?=\.so$)') || ' ' || mode, ', ' ORDER BY path)
 			FROM pg_libraries WHERE NOT is_module}),
-		'libinner private, libouter private, libthrower private',
+		'libinner private, libnamesake private, libouter private, libthrower private',
 		'pg_libraries shows private dependencies');
+
+	compile(
+		'libannouncer', q{
+		#include <stdio.h>
+		int announced;
+		__attribute__((constructor)) static void init(void) {
+			announced = fputs("announcing\n", stderr) >= 0;
+		}});
+	my $listener = compile_module('ours', 'listener',
+		'extern int announced; static int run(void) { return announced; }',
+		'-lannouncer');
+
+	compile('libcaller',
+		'int callee(void) { return 1; } int caller(void) { return callee(); }');
+	my $overrider = compile_module(
+		'ours', 'overrider',
+		'extern int caller(void); int callee(void) { return 2; }
+		static int run(void) { return caller(); }', '-lcaller');
+
+	rename library_dir() . "/$_.so", "$system_dir/$_.so" or die $!
+	  foreach qw(libannouncer libcaller);
+
+	is($node->query(declare('f', $listener) . '; SELECT f()'),
+		1, "a dependency is found in the system's directories");
+	is(scalar(() = slurp_file($node->logfile) =~ /^announcing$/mg),
+		1, 'and only its instance is initialized');
+	is(interleave($overrider), '1 1 1 1',
+		'a shared dependency does not call into a prototype');
+
+	my $native = compile(
+		'native', q{
+		#include "postgres.h"
+		#include "fmgr.h"
+		PG_MODULE_MAGIC_REENTRANT;
+		extern int announced;
+		int peek(void) { return announced; }},
+		'-I' . pg_config('ours', '--includedir-server'));
+	like(
+		$node->session->query("LOAD '$listener'; LOAD '$native'"),
+		qr/native\.so": cannot run in a thread/,
+		'a native library cannot use an instance');
 }
 
 SKIP:

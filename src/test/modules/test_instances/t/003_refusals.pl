@@ -95,7 +95,8 @@ foreach my $flavor (flavors())
 
 	my $way_out = qr/HINT:  Start the server with "multithreaded = off"/;
 	foreach my $function (
-		qw(fork pthread_create setenv umask sigaction getpwuid dlopen pg_xml_init))
+		qw(fork pthread_create setenv umask sigaction getpwuid dlopen pg_xml_init
+		closefrom errx pthread_exit))
 	{
 		refused(
 			$module->(
@@ -105,6 +106,19 @@ foreach my $flavor (flavors())
 			qr/cannot run in a thread.*DETAIL:  It calls $function\(\).*$way_out/s,
 			"$flavor: $function()");
 	}
+
+	refused(
+		$module->(
+			'eager', qq{
+			__attribute__((constructor)) static void init(void) {
+				setenv("EAGER", "1", 1);
+				fputs("a refused library has run\\n", stderr);
+			}
+			$trivial}),
+		qr/It calls setenv\(\)/,
+		"$flavor: a constructor");
+	ok(!$node->log_contains(qr/a refused library has run/),
+		"$flavor: which has not run");
 
 	compile('libforker', "#include <unistd.h>\nint forker(void) { return fork(); }");
 	refused(
