@@ -51,7 +51,7 @@ compile('libouter',
 compile('libshared', 'int shared(void) { static int n; return ++n; }');
 
 compile('libnamesake',
-	'int work_mem = -1; int atoi(const char *s) { return -1; }');
+	'int pg_strtoint32(void) { return -1; } int atoi(const char *s) { return -1; }');
 
 my $counter = 'inline int &counter() { static int n; return n; }';
 compile(
@@ -109,10 +109,11 @@ foreach my $flavor (flavors())
 	is( interleave(
 			$module->(
 				'shadowed',
-				'static int (*volatile convert)(const char *) = atoi;
-				static int run(void) { return work_mem + convert("7"); }',
+				'extern int32 pg_strtoint32(const char *);
+				static int (*volatile convert)(const char *) = atoi;
+				static int run(void) { return pg_strtoint32("20") + convert("7"); }',
 				'-Wl,--no-as-needed', '-lnamesake')),
-		'1007 1007 2007 1007',
+		'27 27 27 27',
 		"$flavor: the server and libc come before a dependency");
 
 	is( interleave(
