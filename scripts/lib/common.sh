@@ -138,3 +138,25 @@ our_files()
 {
 	"$root/scripts/tree" new-files
 }
+
+# Put ccache in the compilers' place on PATH.  Naming it in CC would oblige
+# whoever builds an extension against the installation to have it too.
+use_ccache()
+{
+	have ccache || return 0
+	for compiler in cc gcc g++ clang clang++ aarch64-linux-gnu-gcc; do
+		if have "$compiler" && [ ! -e "$build/ccache/$compiler" ]; then
+			mkdir -p "$build/ccache"
+			ln -sf "$(command -v ccache)" "$build/ccache/$compiler"
+		fi
+	done
+	PATH=$build/ccache:$PATH
+}
+
+# Replace the directory $1 with the contents of the tarball from "make dist".
+unpack_dist()
+{
+	rm -rf "$1"
+	mkdir -p "$1"
+	tar -xf "$build"/dist/*.tar.bz2 --no-same-owner --strip-components=1 -C "$1"
+}
