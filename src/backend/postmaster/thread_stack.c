@@ -34,7 +34,7 @@ typedef struct RetiredStack
 	pthread_t	thread;			/* has ended or is about to; not yet joined */
 	char	   *stack;
 	size_t		size;
-}			RetiredStack;
+} RetiredStack;
 
 static pg_global pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global RetiredStack retired[MAX_RETIRED]; /* oldest first */
@@ -54,7 +54,7 @@ remove_retired(int i)
  * Take the newest stack whose thread is gone, if any.
  */
 static bool
-take_retired(RetiredStack * result)
+take_retired(RetiredStack *result)
 {
 	int			i;
 

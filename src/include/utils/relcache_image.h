@@ -19,14 +19,14 @@ typedef struct InitFileReader
 	FILE	   *file;
 	const char *next;
 	const char *end;
-}			InitFileReader;
+} InitFileReader;
 
-extern size_t ReadInitFile(void *buffer, size_t len, InitFileReader * reader);
+extern size_t ReadInitFile(void *buffer, size_t len, InitFileReader *reader);
 
 #ifdef USE_THREADED_SERVER
-extern bool AttachInitFileImage(FILE *file, bool shared, InitFileReader * essentials);
+extern bool AttachInitFileImage(FILE *file, bool shared, InitFileReader *essentials);
 extern void DetachInitFileImage(bool shared);
-extern bool TakeInitFileEntry(Oid relid, InitFileReader * entry);
+extern bool TakeInitFileEntry(Oid relid, InitFileReader *entry);
 #else
 #define AttachInitFileImage(file, shared, essentials)	false
 #define DetachInitFileImage(shared)						((void) 0)

@@ -88,8 +88,14 @@ sub list_files
 
 	while (defined(my $dir = pop @dirs))
 	{
-		opendir my $dh, "$root/$dir"
-		  or die "could not open directory \"$root/$dir\": $!\n";
+		my $dh;
+
+		if (!opendir $dh, "$root/$dir")
+		{
+			# Tests may be running in a build tree, and removing directories.
+			next if $dir ne '' && $!{ENOENT};
+			die "could not open directory \"$root/$dir\": $!\n";
+		}
 		foreach my $name (grep { !/^\.(?:\.|git)?\z/ } readdir $dh)
 		{
 			# The file tests reuse the result of stamp()'s lstat.

@@ -36,7 +36,7 @@ typedef struct SharedMapping
 	int			refcount;		/* attachments, plus one until destroyed */
 	void	   *address;
 	Size		size;
-}			SharedMapping;
+} SharedMapping;
 
 static pg_global pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global dlist_head buckets[NUM_BUCKETS];
@@ -92,7 +92,7 @@ share_mapping(dsm_handle handle, void *address, Size size)
 }
 
 static void
-release_mapping(dsm_impl_function impl, SharedMapping * mapping)
+release_mapping(dsm_impl_function impl, SharedMapping *mapping)
 {
 	void	   *unused = NULL;
 	bool		last;

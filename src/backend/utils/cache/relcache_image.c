@@ -48,7 +48,7 @@ typedef struct ImageEntry
 	Oid			relid;
 	uint32		start;
 	uint32		end;
-}			ImageEntry;
+} ImageEntry;
 
 /* Only the first two fields change, under images_lock. */
 typedef struct InitFileImage
@@ -64,19 +64,19 @@ typedef struct InitFileImage
 
 	/* The file, then another that has only its essential entries */
 	char		bytes[FLEXIBLE_ARRAY_MEMBER];
-}			InitFileImage;
+} InitFileImage;
 
 typedef struct AttachedImage
 {
 	InitFileImage *image;
 	bits8		taken[MAX_ENTRIES / BITS_PER_BYTE];
-}			AttachedImage;
+} AttachedImage;
 
 static pg_global pthread_mutex_t images_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global dlist_head images;
 
 /* The newest local and shared image stay pinned, for when no session is left. */
-static pg_global InitFileImage * kept[2];
+static pg_global InitFileImage *kept[2];
 
 /* For the local and the shared file */
 static session_local AttachedImage attached[2];
@@ -87,7 +87,7 @@ static session_local bool exit_callback_registered;
  * have that size.
  */
 static bool
-read_item(InitFileReader * reader, void *copy, Size size)
+read_item(InitFileReader *reader, void *copy, Size size)
 {
 	Size		len;
 
@@ -104,7 +104,7 @@ read_item(InitFileReader * reader, void *copy, Size size)
  * Step over one entry, as write_relcache_init_file() lays it out.
  */
 static bool
-read_entry(InitFileReader * reader, Oid *relid, bool *essential)
+read_entry(InitFileReader *reader, Oid *relid, bool *essential)
 {
 	RelationData rel;
 	FormData_pg_class form;
@@ -138,7 +138,7 @@ compare_entries(const void *a, const void *b)
 }
 
 static bool
-index_image(InitFileImage * image)
+index_image(InitFileImage *image)
 {
 	InitFileReader reader = {NULL, image->bytes, image->bytes + image->size};
 	char	   *essentials = image->bytes + image->size;
@@ -172,7 +172,7 @@ index_image(InitFileImage * image)
 }
 
 static void
-unpin_image(InitFileImage * image)
+unpin_image(InitFileImage *image)
 {
 	bool		last;
 
@@ -251,7 +251,7 @@ detach_at_exit(void *arg)
  * Returns false, leaving the file as it was, if it is damaged or memory is short.
  */
 bool
-AttachInitFileImage(FILE *file, bool shared, InitFileReader * essentials)
+AttachInitFileImage(FILE *file, bool shared, InitFileReader *essentials)
 {
 	Oid			database = shared ? InvalidOid : MyDatabaseId;
 	InitFileImage *image = NULL;
@@ -309,7 +309,7 @@ DetachInitFileImage(bool shared)
  * It waits no longer, whether the caller loads it or not.
  */
 bool
-TakeInitFileEntry(Oid relid, InitFileReader * entry)
+TakeInitFileEntry(Oid relid, InitFileReader *entry)
 {
 	ImageEntry	key = {.relid = relid};
 
@@ -348,7 +348,7 @@ TakeInitFileEntry(Oid relid, InitFileReader * entry)
  * Like fread(): returns how many bytes there were.
  */
 size_t
-ReadInitFile(void *buffer, size_t len, InitFileReader * reader)
+ReadInitFile(void *buffer, size_t len, InitFileReader *reader)
 {
 	if (reader->file != NULL)
 		return fread(buffer, 1, len, reader->file);

@@ -57,23 +57,24 @@
 typedef struct FreeBlock
 {
 	struct FreeBlock *next;
-}			FreeBlock;
+} FreeBlock;
 
 typedef struct BlockStack
 {
 	FreeBlock  *top;
 	uint32		depth;
 	uint32		unused;			/* least depth since the last trim */
-}			BlockStack;
+} BlockStack;
 
 typedef struct CpuBlocks
 {
 	pg_atomic_flag lock;
 	size_t		bytes[2];		/* on the stacks: small, large */
 	BlockStack	stacks[NUM_CLASSES];
-}			pg_attribute_aligned(PG_CACHE_LINE_SIZE) CpuBlocks;
+}			pg_attribute_aligned(PG_CACHE_LINE_SIZE)
+CpuBlocks;
 
-static static_singleton CpuBlocks * cpus;
+static static_singleton CpuBlocks *cpus;
 static static_singleton unsigned int ncpus;
 
 session_local bool UsingBlockPool = false;
@@ -118,7 +119,7 @@ current_cpu(void)
 }
 
 static inline void *
-pop_block(CpuBlocks * cpu, int class, size_t size)
+pop_block(CpuBlocks *cpu, int class, size_t size)
 {
 	BlockStack *stack = &cpu->stacks[class];
 	FreeBlock  *block;
@@ -138,7 +139,7 @@ pop_block(CpuBlocks * cpu, int class, size_t size)
 }
 
 static inline bool
-push_block(CpuBlocks * cpu, int class, size_t size, FreeBlock * block)
+push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
 {
 	BlockStack *stack = &cpu->stacks[class];
 	size_t	   *bytes = &cpu->bytes[is_large(size)];
@@ -164,7 +165,7 @@ push_block(CpuBlocks * cpu, int class, size_t size, FreeBlock * block)
  * or all of them.  Returns the bytes that stay; many, if we could not look.
  */
 static size_t
-trim_stack(CpuBlocks * cpu, int class, bool all)
+trim_stack(CpuBlocks *cpu, int class, bool all)
 {
 	BlockStack *stack = &cpu->stacks[class];
 	size_t		size = size_of(class);

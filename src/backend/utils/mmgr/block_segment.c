@@ -44,7 +44,7 @@
 /* A huge page is split to give back this much, and restored below half of it. */
 #define SPARSE_GRANULES		(SEGMENT_GRANULES / 4)
 
-typedef struct Segment
+typedef struct PoolSegment
 {
 	dlist_node	link;			/* in segments */
 	int			nfree;			/* free granules */
@@ -59,9 +59,9 @@ typedef struct Segment
 	/* For the first granule of a block, its length */
 	uint16		length[SEGMENT_GRANULES];
 #endif
-}			Segment;
+} PoolSegment;
 
-#define HEADER_GRANULES		((int) (TYPEALIGN(BLOCK_GRANULE, sizeof(Segment)) / BLOCK_GRANULE))
+#define HEADER_GRANULES		((int) (TYPEALIGN(BLOCK_GRANULE, sizeof(PoolSegment)) / BLOCK_GRANULE))
 #define USABLE_GRANULES		(SEGMENT_GRANULES - HEADER_GRANULES)
 
 static pg_global pthread_mutex_t segment_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -76,10 +76,10 @@ static pg_global size_t acquired_bytes;
 /* Free pieces of all segments, linked through their first bytes */
 static pg_global dlist_head free_pieces[NUM_ORDERS];
 
-static inline Segment *
+static inline PoolSegment *
 segment_of(void *address)
 {
-	return (Segment *) TYPEALIGN_DOWN(SEGMENT_SIZE, address);
+	return (PoolSegment *) TYPEALIGN_DOWN(SEGMENT_SIZE, address);
 }
 
 static inline int
@@ -89,7 +89,7 @@ granule_of(void *address)
 }
 
 static inline void *
-address_of(Segment * segment, int granule)
+address_of(PoolSegment *segment, int granule)
 {
 	return (char *) segment + granule * BLOCK_GRANULE;
 }
@@ -146,7 +146,7 @@ unmap_memory(void *start, size_t size)
 		(void) madvise(start, size, MADV_DONTNEED);
 }
 
-static Segment *
+static PoolSegment *
 map_segment(void)
 {
 	char	   *room = map_memory(2 * SEGMENT_SIZE);
@@ -163,18 +163,18 @@ map_segment(void)
 	advise_huge_pages(start, SEGMENT_SIZE);
 
 	/* Take the page fault before the lock. */
-	return memset(start, 0, sizeof(Segment));
+	return memset(start, 0, sizeof(PoolSegment));
 }
 
 static void
-unlink_piece(Segment * segment, int granule)
+unlink_piece(PoolSegment *segment, int granule)
 {
 	segment->free_order[granule] = 0;
 	dlist_delete(address_of(segment, granule));
 }
 
 static void
-free_piece(Segment * segment, int granule, int order)
+free_piece(PoolSegment *segment, int granule, int order)
 {
 	/* The header is never free, so this stops short of the whole segment. */
 	while (segment->free_order[granule ^ (1 << order)] == order + 1)
@@ -188,7 +188,7 @@ free_piece(Segment * segment, int granule, int order)
 }
 
 static void
-free_granules(Segment * segment, int granule, int count)
+free_granules(PoolSegment *segment, int granule, int count)
 {
 	pg_atomic_write_u32(&trims_due, 2);
 	segment->nfree += count;
@@ -212,7 +212,7 @@ take_granules(int count)
 	for (int order = pg_ceil_log2_32(count); order < NUM_ORDERS; order++)
 	{
 		void	   *block;
-		Segment    *segment;
+		PoolSegment *segment;
 
 		if (dlist_is_empty(&free_pieces[order]))
 			continue;
@@ -260,7 +260,7 @@ void *
 AcquireBlock(size_t size)
 {
 	int			count = size / BLOCK_GRANULE;
-	Segment    *segment;
+	PoolSegment *segment;
 	void	   *block;
 
 	if (size > MAX_SEGMENT_BLOCK)
@@ -304,7 +304,7 @@ AcquireBlock(size_t size)
 
 /* Step through a segment's free pieces, starting from granule 0. */
 static int
-next_piece(Segment * segment, int granule)
+next_piece(PoolSegment *segment, int granule)
 {
 	do
 		granule++;
@@ -315,7 +315,7 @@ next_piece(Segment * segment, int granule)
 void
 ReleaseBlock(void *block, size_t size)
 {
-	Segment    *segment = segment_of(block);
+	PoolSegment *segment = segment_of(block);
 	bool		empty;
 
 	Assert(BlockHasSize(block, size));
@@ -352,7 +352,7 @@ ReleaseBlock(void *block, size_t size)
  * The lock is held, or a thread might be using them by then.
  */
 static void
-discard_free_pages(Segment * segment)
+discard_free_pages(PoolSegment *segment)
 {
 	size_t		page_size = getpagesize();
 
@@ -388,7 +388,7 @@ TrimBlockSegments(void)
 	for (int n = dclist_count(&segments); n > 0 && !dclist_is_empty(&segments); n--)
 	{
 		/* Rotating the list lets us drop the lock between segments. */
-		Segment    *segment = dclist_head_element(Segment, link, &segments);
+		PoolSegment *segment = dclist_head_element(PoolSegment, link, &segments);
 
 		dclist_move_tail(&segments, &segment->link);
 

@@ -30,20 +30,20 @@ PG_MODULE_MAGIC_REENTRANT;
 #define NUM_SLOTS		200
 #define SCATTERED_SIZE	((Size) 15 * 1024)
 
-typedef struct Slot
+typedef struct TestChunk
 {
 	uint8	   *chunk;
 	Size		size;
 	uint8		pattern;
-}			Slot;
+} TestChunk;
 
-static session_local Slot * scattered;
+static session_local TestChunk *scattered;
 static session_local int nscattered;
 static session_local int nflushes;
 
 /* Visit one byte in each 256, and the last: enough to show any overlap. */
 static void
-mark(Slot * slot, uint8 pattern)
+mark(TestChunk *slot, uint8 pattern)
 {
 	slot->pattern = pattern;
 	for (Size i = 0; i < slot->size; i += 256)
@@ -52,7 +52,7 @@ mark(Slot * slot, uint8 pattern)
 }
 
 static void
-verify(const Slot * slot, Size size)
+verify(const TestChunk *slot, Size size)
 {
 	for (Size i = 0; i < size; i += 256)
 	{
@@ -80,14 +80,14 @@ test_threads_churn(PG_FUNCTION_ARGS)
 	MemoryContext parent = AllocSetContextCreate(CurrentMemoryContext, "churn",
 												 ALLOCSET_SMALL_SIZES);
 	MemoryContext generation = GenerationContextCreate(parent, "churn", 0, 3000 * 8, 1024 * 1024);
-	Slot		slots[NUM_SLOTS] = {0};
+	TestChunk	slots[NUM_SLOTS] = {0};
 	pg_prng_state prng;
 	int			checked = 0;
 
 	pg_prng_seed(&prng, PG_GETARG_INT32(0));
 	for (int step = 0; step < PG_GETARG_INT32(1); step++)
 	{
-		Slot	   *slot = &slots[pg_prng_uint64_range(&prng, 0, NUM_SLOTS - 1)];
+		TestChunk  *slot = &slots[pg_prng_uint64_range(&prng, 0, NUM_SLOTS - 1)];
 
 		/* A few are too large for the pool. */
 		int			bits = step % 500 == 499 ? 27 : (int) pg_prng_uint64_range(&prng, 6, 21);
@@ -125,7 +125,7 @@ test_threads_scatter(PG_FUNCTION_ARGS)
 {
 	int			count = PG_GETARG_INT32(0) * 64;
 
-	scattered = MemoryContextAlloc(TopMemoryContext, count * sizeof(Slot));
+	scattered = MemoryContextAlloc(TopMemoryContext, count * sizeof(TestChunk));
 	for (int i = 0; i < count; i++)
 	{
 		scattered[i].chunk = MemoryContextAlloc(TopMemoryContext, SCATTERED_SIZE);

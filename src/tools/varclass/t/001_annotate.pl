@@ -272,4 +272,24 @@ command_fails_like(
 	qr/must not contain one another/,
 	'the output cannot be the source');
 
+# Remove a directory between its discovery and its listing.
+{
+	local @INC = ("$FindBin::RealBin/..", @INC);
+	require SourceTree;
+
+	my $root = PostgreSQL::Test::Utils::tempdir;
+	my $stamp = \&SourceTree::stamp;
+
+	put("$root/kept", '');
+	make_path("$root/vanishing");
+	local *SourceTree::stamp;
+	*SourceTree::stamp = sub {
+		my $result = $stamp->(@_);
+		rmdir $_[0];
+		return $result;
+	};
+	is(join(' ', keys %{ SourceTree::list_files($root) }),
+		'kept', 'a directory may vanish while a tree is read');
+}
+
 done_testing();

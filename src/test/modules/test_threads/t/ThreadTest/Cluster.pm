@@ -166,12 +166,16 @@ sub usage
 	# may each have a segment open, or not.
 	my $segments = grep { m{/pg_wal/} } @files;
 
+	# The block pool's mappings, marked for huge pages, split and merge as it
+	# gives memory back.  What it has lent out counts as heap.
+	my @mappings = slurp_file("/proc/$pid/smaps") =~ /^VmFlags:(?!.* hg)/mg;
+
 	return {
 		heap => $monitor->query_safe('SELECT test_threads_heap_in_use()'),
 		resident => 1024 * (proc_status($pid, 'RssAnon') =~ s/ kB//r),
 		descriptors => @files - $segments + max(0, $segments - 4),
 		timers => scalar(() = slurp_file("/proc/$pid/timers") =~ /^ID:/mg),
-		mappings => slurp_file("/proc/$pid/maps") =~ tr/\n//,
+		mappings => scalar @mappings,
 	};
 }
 
