@@ -2,13 +2,15 @@
 
 import argparse
 import io
+import subprocess
+import sys
 import tempfile
 import unittest
 from contextlib import redirect_stderr
 from pathlib import Path
 
 from benchlib import chart, counts, hugepages, memory, pgbouncer
-from benchlib.cli import BenchError, positive
+from benchlib.cli import REPOSITORY, BenchError, positive
 from benchlib.cluster import log_complaints, workspace
 from benchlib.pgbench import processed, steady_rate
 from benchlib.report import comparison
@@ -110,6 +112,25 @@ class ChartTest(unittest.TestCase):
         picture = chart.draw(found)
         self.assertIn("it's `false`", picture)
         self.assertIn(">3.00<", picture)
+
+
+class ReportTest(unittest.TestCase):
+    def test_a_failure_is_reported_and_does_not_stop_the_rest(self) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            done = subprocess.run(
+                [
+                    *(sys.executable, "-B", REPOSITORY / "benchmarks/report"),
+                    *("--only", "select-only", "read-write", f"--output={empty}"),
+                    *(f"--ours={empty}", f"--vanilla={empty}"),
+                ],
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            report = Path(empty, "report.md").read_text()
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("failed: select-only, read-write", done.stderr)
+        self.assertEqual(report.count("This benchmark failed"), 2)
 
 
 class MemoryTest(unittest.TestCase):
