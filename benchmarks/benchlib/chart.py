@@ -18,7 +18,7 @@ _COLOURS = {
     "processes": "#56b4e9",
     "threads": "#0072b2",
 }
-_OTHER_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#f0e442"]
+_OTHER_COLOURS = ["#f0e442", "#0072b2", "#e69f00", "#009e73"]
 
 _BAR_PIXELS = 13
 _MARGIN_PIXELS = 110
