@@ -2,6 +2,7 @@
 
 accounts   pgbench's database, loaded once and prewarmed on every side
 build      compiling a benchmark's C code
+capacity   how many connections a machine can hold
 chart      charts of the ratios in a table
 cli        common options, the entry point and progress lines
 cluster    temporary installations and servers

@@ -9,6 +9,7 @@ from benchlib.cluster import run
 from benchlib.rounds import CONTROL, HUGE, Ratio
 
 _RATIO = re.compile(r"([\d.]+)(?: \(([\d.]+)-([\d.]+)\))?")
+_BORDER = re.compile(r"(?<!\\)\|")
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart
 _COLOURS = {
@@ -41,7 +42,7 @@ def _ratio(cell: str) -> Ratio | None:
 def parse(table: str) -> Chart | None:
     """Return the chart of a table's columns that have ranges, if there are any."""
     lines = table.strip().splitlines()
-    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+    rows = [[cell.strip() for cell in _BORDER.split(line)[1:-1]] for line in lines]
     if not rows[2:] or not all(line.startswith("|") for line in lines):
         return None
     (title, _, *cases), *columns = zip(*rows, strict=True)

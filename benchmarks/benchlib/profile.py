@@ -12,15 +12,18 @@ FUNCTIONS = 15
 _LINE = re.compile(r"^ *([\d.]+%) +\[(.)\] (\S+)", re.MULTILINE)
 
 
-def hottest(cluster: Cluster, client: Command, env: Mapping[str, str]) -> str:
-    """Tabulate where a server's time goes while a client program runs.
+def hottest(
+    cluster: Cluster, client: Command, env: Mapping[str, str], warmup: int
+) -> str:
+    """Tabulate where a server's time goes while a client runs, after a warm-up.
 
     perf follows the processes and threads that the server starts meanwhile.
     """
     data = cluster.socket_dir / "perf.data"
     pids = ",".join(map(str, memory.family(cluster.pid)))
     record = ["perf", "record", "--event=cpu-clock", "--freq=999", f"--pid={pids}"]
-    run([*record, "--no-buildid-cache", f"--output={data}", "--", *client], env)
+    record += [f"--delay={warmup * 1000}", "--no-buildid-cache", f"--output={data}"]
+    run([*record, "--", *client], env)
     report = ["perf", "report", "--stdio", "--sort=symbol", f"--input={data}"]
     rows = [
         [f"`{name}`", "kernel" if place == "k" else "user", share]

@@ -9,7 +9,7 @@ import unittest
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from benchlib import chart, counts, hugepages, memory, pgbouncer
+from benchlib import capacity, chart, counts, hugepages, memory, pgbouncer
 from benchlib.cli import REPOSITORY, BenchError, positive
 from benchlib.cluster import log_complaints, workspace
 from benchlib.pgbench import processed, steady_rate
@@ -106,12 +106,30 @@ class ChartTest(unittest.TestCase):
         self.assertIsNone(chart.parse("one\ntwo\n1.50 (1.25-2.00)"))
         self.assertIsNone(chart.parse("| Case | TPS |\n|---|--:|\n| x | 1.50 |"))
 
+    def test_an_escaped_bar_stays_in_its_cell(self) -> None:
+        found = chart.parse("| Case | a |\n|---|--:|\n| x \\| y | 1.5 (1-2) |")
+        assert found
+        self.assertEqual(found.columns, {"a": [Ratio(1.5, 1, 2)]})
+
     def test_labels_stay_text(self) -> None:
         found = chart.parse(self.TABLE)
         assert found
         picture = chart.draw(found)
         self.assertIn("it's `false`", picture)
         self.assertIn(">3.00<", picture)
+
+
+class CapacityTest(unittest.TestCase):
+    def test_each_limit_reduces_the_counts(self) -> None:
+        for memory_bytes, descriptors, connections, expected in [
+            (10**6, 10**6, 10**6, [10, 1000, 5000]),
+            (2850, 10**6, 10**6, [10, 800]),
+            (10**6, 4096, 10**6, [10, 1000, 1600]),
+            (10**6, 10**6, 50, [10, 50]),
+            (1000, 10**6, 10**6, [10, 100]),
+        ]:
+            machine = capacity.Capacity(2, memory_bytes, descriptors, connections)
+            self.assertEqual(machine.fitting([10, 1000, 5000], 1, 2000), expected)
 
 
 class ReportTest(unittest.TestCase):
