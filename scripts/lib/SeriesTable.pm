@@ -15,7 +15,7 @@ my $introduction = <<'END';
 A topic's `cover-letter.txt` introduces it, and says which topics it needs.
 
 Sizes are lines added and removed, in upstream's files and in ours. A patch depends on those whose declarations it uses, or whose
-lines it touches. Dependencies that follow from others are left out.
+lines it touches; its tests may need any earlier patch. Dependencies that follow from others are left out.
 
 | Patch | Purpose | Upstream's | Ours | Depends on |
 |---|---|--:|--:|---|

@@ -10,7 +10,13 @@ umask 022
 
 version_suffix=' (threads 1.0)'
 
-# Holds that account's home, and builds that it could not otherwise reach.
+# configure's flags for what "scripts/packages libs" installs.  The first Python
+# on PATH may be one that the server's user cannot read.
+optional_libraries='--enable-nls --with-gssapi --with-ldap --with-pam --with-liburing'
+optional_libraries="$optional_libraries --with-libxml --with-libxslt --with-uuid=e2fs"
+optional_libraries="$optional_libraries --with-perl --with-tcl --with-python PYTHON=/usr/bin/python3"
+
+# Holds the home of the account that runs servers, and builds that it could not otherwise reach.
 system_dir=/var/lib/postgresql-threads
 
 die()

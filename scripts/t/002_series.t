@@ -176,6 +176,11 @@ is( succeeds(
 		  . 'postgresql-18.6-threads-1.0/src/b.c'),
 	"b\nannotated\n",
 	'the tarball is annotated');
+is( succeeds('tar -xOjf build/dist/*.bz2 --wildcards "*/README.threads"'),
+	slurp('README.threads'),
+	'and has the design notes');
+is(slurp('../am/doc/threads.md'),
+	slurp('doc/threads.md'), "the series has the operator's guide");
 like(
 	succeeds('tar -xOjf build/dist/*.bz2 --wildcards "*/configure"'),
 	qr/^PG_VERSION="\$PACKAGE_VERSION \(threads 1\.0\)"$/m,

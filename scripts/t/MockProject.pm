@@ -83,7 +83,7 @@ sub new_project
 	system(
 		'cp', '-R',
 		(   map { "$project/$_" }
-			  qw(configure Makefile GNUmakefile.in scripts .ci)),
+			  qw(configure Makefile GNUmakefile.in scripts .ci doc README.threads)),
 		'.') == 0
 	  or BAIL_OUT('cp failed');
 
