@@ -111,7 +111,7 @@ my $before = run(5 * @visits + int($connections / 20));
 my $after = run($connections);
 
 cmp_ok($after->{$_}, '<=', $before->{$_}, "no more $_")
-  foreach qw(descriptors timers mappings);
+  foreach qw(descriptors timers);
 cmp_ok($after->{resident} - $before->{resident},
 	'<', 10_000_000, 'resident memory has grown by less than 10 MB');
 
@@ -121,6 +121,12 @@ cmp_ok(
 	'<',
 	100_000 + 99 * $connections,
 	'the heap has not grown');
+
+# The block pool keeps a large block mapped for a while after its last use.
+ok( wait_until(
+		'the unused blocks are unmapped',
+		sub { $node->usage($monitor)->{mappings} <= $before->{mappings} }),
+	'no more mappings');
 $node->stop;
 
 done_testing();

@@ -166,9 +166,11 @@ sub usage
 	# may each have a segment open, or not.
 	my $segments = grep { m{/pg_wal/} } @files;
 
-	# The block pool's mappings, marked for huge pages, split and merge as it
-	# gives memory back.  What it has lent out counts as heap.
-	my @mappings = slurp_file("/proc/$pid/smaps") =~ /^VmFlags:(?!.* hg)/mg;
+	# The block pool's segments split and merge as it marks them for or against
+	# huge pages.  What it has lent out counts as heap.  This leaves out the
+	# stacks too, but not their guards.
+	my @mappings =
+	  slurp_file("/proc/$pid/smaps") =~ /^VmFlags:(?!.* wr .* (?:hg|nh) )/mg;
 
 	return {
 		heap => $monitor->query_safe('SELECT test_threads_heap_in_use()'),
