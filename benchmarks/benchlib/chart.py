@@ -31,7 +31,7 @@ class Chart:
 
     title: str
     cases: list[str]
-    columns: dict[str, list[Ratio | None]]
+    columns: list[tuple[str, list[Ratio | None]]]
 
 
 def _ratio(cell: str) -> Ratio | None:
@@ -46,11 +46,11 @@ def parse(table: str) -> Chart | None:
     if not rows[2:] or not all(line.startswith("|") for line in lines):
         return None
     (title, _, *cases), *columns = zip(*rows, strict=True)
-    ratios = {
-        name: [_ratio(cell) for cell in cells]
+    ratios = [
+        (name, [_ratio(cell) for cell in cells])
         for name, _, *cells in columns
         if any(_ratio(cell) and "(" in cell for cell in cells)
-    }
+    ]
     return Chart(title, cases, ratios) if ratios else None
 
 
@@ -63,17 +63,19 @@ def _script(chart: Chart) -> Iterator[str]:
     slots = len(chart.columns) + 1  # a bar for each column, and a gap
     height = _MARGIN_PIXELS + _BAR_PIXELS * slots * len(chart.cases)
     ticks = (f"{_quoted(c)} {(i + 0.5) * slots}" for i, c in enumerate(chart.cases))
-    widest = max(r.high for column in chart.columns.values() for r in column if r)
+    widest = max(r.high for _, column in chart.columns for r in column if r)
     yield f"set terminal svg size 800,{height} noenhanced background 'white'"
     yield f"set title {_quoted(chart.title)}"
     yield f"set ytics scale 0 ({', '.join(ticks)})"
     yield f"set yrange [{slots * len(chart.cases)}:0]"
     yield f"set xrange [0:{max(widest, 1) * 1.1}]"
+    # A label that would cross the line at 1 goes beyond it.
+    yield f"beside(x) = x < 1 && x > {1 - max(widest, 1) * 0.07} ? 1 : x"
     yield "set xtics nomirror; set border 1; set key below reverse Left samplen 1"
     yield "set arrow from 1, graph 0 to 1, graph 1 nohead front dashtype 2"
 
     plots = []
-    for n, (name, ratios) in enumerate(chart.columns.items(), start=1):
+    for n, (name, ratios) in enumerate(chart.columns, start=1):
         yield f"$bars{n} << END"
         for i, r in enumerate(ratios):
             if r:
@@ -90,8 +92,8 @@ def _script(chart: Chart) -> Iterator[str]:
                 "linecolor 'black' notitle"
             ),
             (
-                f"$bars{n} using 4:1:(sprintf('%.2f', $2)) with labels left "
-                "offset 0.5,0 font ',10' notitle"
+                f"$bars{n} using (beside($4)):1:(sprintf('%.2f', $2)) "
+                "with labels left offset 0.5,0 font ',10' notitle"
             ),
         ]
     yield f"plot {', '.join(plots)}\n"

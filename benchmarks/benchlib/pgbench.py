@@ -88,29 +88,36 @@ class Pgbench:
             finally:
                 process.terminate()
 
-    def steady_tps(
-        self, cluster: Cluster, options: Command, warmup: int, seconds: int
-    ) -> float:
-        """Return the TPS over so many seconds, after connecting and warming up.
+    @contextmanager
+    def reporting(
+        self, cluster: Cluster, options: Command, seconds: int
+    ) -> Iterator[Iterable[str]]:
+        """Run pgbench beside a body that reads about so many progress reports.
 
-        Its backends have exited on return.
+        Its backends have exited afterwards.
         """
         command: Command = [
             self.install.program("pgbench"),
             *("--no-vacuum", "--progress=1", "--progress-timestamp"),
-            f"--time={warmup + seconds + GRACE_SECONDS}",
+            f"--time={seconds + GRACE_SECONDS}",
             *options,
         ]
         with subprocess.Popen(
-            ["timeout", str(warmup + seconds + GRACE_SECONDS), *command],
+            ["timeout", str(seconds + GRACE_SECONDS), *command],
             env=cluster.client_env(self.install),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
         ) as process:
             try:
-                rate = steady_rate(process.stderr or (), warmup, seconds)
+                yield process.stderr or ()
             finally:
                 process.terminate()
         cluster.wait_until_idle("pgbench")
-        return rate
+
+    def steady_tps(
+        self, cluster: Cluster, options: Command, warmup: int, seconds: int
+    ) -> float:
+        """Return the TPS over so many seconds, after connecting and warming up."""
+        with self.reporting(cluster, options, warmup + seconds) as reports:
+            return steady_rate(reports, warmup, seconds)

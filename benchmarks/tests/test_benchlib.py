@@ -95,10 +95,10 @@ class ChartTest(unittest.TestCase):
             chart.Chart(
                 "Case",
                 ["it's `false`", "y"],
-                {
-                    "a": [Ratio(1.5, 1.25, 2), Ratio(0.75, 0.75, 0.75)],
-                    "b": [None, Ratio(3, 2, 4)],
-                },
+                [
+                    ("a", [Ratio(1.5, 1.25, 2), Ratio(0.75, 0.75, 0.75)]),
+                    ("b", [None, Ratio(3, 2, 4)]),
+                ],
             ),
         )
 
@@ -109,7 +109,14 @@ class ChartTest(unittest.TestCase):
     def test_an_escaped_bar_stays_in_its_cell(self) -> None:
         found = chart.parse("| Case | a |\n|---|--:|\n| x \\| y | 1.5 (1-2) |")
         assert found
-        self.assertEqual(found.columns, {"a": [Ratio(1.5, 1, 2)]})
+        self.assertEqual(found.columns, [("a", [Ratio(1.5, 1, 2)])])
+
+    def test_columns_of_one_name_are_both_charted(self) -> None:
+        found = chart.parse("| C | a | a |\n|---|---|---|\n| x | 2 (1-3) | 5 (4-6) |")
+        assert found
+        self.assertEqual(
+            found.columns, [("a", [Ratio(2, 1, 3)]), ("a", [Ratio(5, 4, 6)])]
+        )
 
     def test_labels_stay_text(self) -> None:
         found = chart.parse(self.TABLE)
