@@ -82,9 +82,10 @@ def progress(message: str) -> None:
 
 
 def _interrupted(signum: int, _frame: FrameType | None) -> None:
-    # A second signal must not cut the clean-up short.
+    # A second signal must not cut the clean-up short.  With SIG_IGN, Python would
+    # print a traceback for one that has already arrived.
     for stop_signal in STOP_SIGNALS:
-        signal.signal(stop_signal, signal.SIG_IGN)
+        signal.signal(stop_signal, lambda *_: None)
     raise SystemExit(128 + signum)
 
 

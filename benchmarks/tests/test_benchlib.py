@@ -157,6 +157,36 @@ class ReportTest(unittest.TestCase):
         self.assertIn("failed: select-only, read-write", done.stderr)
         self.assertEqual(report.count("This benchmark failed"), 2)
 
+    def test_two_signals_at_once_unwind_quietly(self) -> None:
+        # As after Ctrl-C, which reaches a benchmark just before the report's SIGTERM
+        script = """if True:
+            import signal
+            from benchlib.cli import run_main
+
+            def main():
+                both = [signal.SIGINT, signal.SIGTERM]
+                try:
+                    signal.pthread_sigmask(signal.SIG_BLOCK, both)
+                    for signum in both:
+                        signal.raise_signal(signum)
+                    signal.pthread_sigmask(signal.SIG_UNBLOCK, both)
+                finally:
+                    signal.raise_signal(signal.SIGINT)
+                    print("cleaned up")
+
+            run_main(main)
+        """
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", script],
+            cwd=REPOSITORY / "benchmarks",
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertEqual(
+            (done.returncode, done.stdout, done.stderr), (130, "cleaned up\n", "")
+        )
+
 
 class MemoryTest(unittest.TestCase):
     def test_sum_over_descendants(self) -> None:
