@@ -38,6 +38,7 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/procsignal.h"
+#include "storage/shmem.h"
 #include "utils/block_pool.h"
 #include "utils/block_segment.h"
 #include "utils/builtins.h"
