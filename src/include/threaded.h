@@ -30,7 +30,7 @@ extern PGDLLIMPORT postmaster_guc bool multithreaded;
 extern PGDLLIMPORT static_singleton pid_t ThreadedServerPid;
 
 #define IsThreadedServer	(ThreadedServerPid != 0)
-#define DEFAULT_MULTITHREADED	true
+#define DEFAULT_MULTITHREADED	VARIABLES_ANNOTATED
 #else
 #define IsThreadedServer	false
 #define DEFAULT_MULTITHREADED	false

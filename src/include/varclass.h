@@ -77,4 +77,10 @@
 #define static_singleton
 #define postmaster_guc
 
+/*
+ * Does every variable have its class?  Threads must not run unless it does.
+ * src/tools/varclass/annotate.pl makes this true.
+ */
+#define VARIABLES_ANNOTATED false
+
 #endif							/* VARCLASS_H */

@@ -128,6 +128,14 @@ check_multithreaded(bool *newval, void **extra, GucSource source)
 		GUC_check_errmsg("threads are not supported by this build");
 		return false;
 	}
+#else
+	if (*newval && !VARIABLES_ANNOTATED)
+	{
+		GUC_check_errmsg("threads are not supported by this build");
+		GUC_check_errhint("Run \"%s\" in the source tree, and build again.",
+						  "src/tools/varclass/annotate.pl --source . --in-place");
+		return false;
+	}
 #endif
 	return true;
 }

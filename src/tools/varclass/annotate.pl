@@ -49,6 +49,9 @@ EOT
 # What we remember about an output directory, kept in that directory
 my $STATE_FILE = '.varclass-state';
 
+# The header that tells the server whether it has been annotated
+my $CLASSES_HEADER = 'src/include/varclass.h';
+
 my ($source, $output, $in_place, $list_path, $headers, $strict, $update);
 GetOptions(
 	'source=s' => \$source,
@@ -75,6 +78,7 @@ reconcile_list();
 annotate_definitions();
 annotate_externs();
 mark_modules();
+$edits{$CLASSES_HEADER} //= {} if $files->{$CLASSES_HEADER};
 
 if (defined $output)
 {
@@ -347,6 +351,8 @@ sub annotated_text
 
 	substr($text, $_, 0, $insertions->{$_})
 	  foreach sort { $b <=> $a } keys %$insertions;
+	$text =~ s/^#define VARIABLES_ANNOTATED \Kfalse/true/m
+	  if $file eq $CLASSES_HEADER;
 	return $text;
 }
 

@@ -202,6 +202,19 @@ EOT
 check_tree(make_tree(%extension), \%extension, '--headers',
 	"$tree/src/include");
 
+# Only an annotated server may use threads.
+my $flag = '#define VARIABLES_ANNOTATED';
+my $flagged = PostgreSQL::Test::Utils::tempdir;
+$tree = make_postgres_tree('src/include/varclass.h' => "$flag false\n");
+foreach my $way ([ $flagged, '--output', $flagged ], [ $tree, '--in-place' ])
+{
+	my ($dir, @options) = @$way;
+
+	command_ok([ @annotate, '--source', $tree, @options ], $options[0]);
+	is(slurp_file("$dir/src/include/varclass.h"),
+		"$flag true\n", "$options[0] allows threads");
+}
+
 # Keeping the list up to date
 $tree = make_postgres_tree(
 	$LIST => "[src/backend/a.c]\npg_global: gone kept -- a lock\n",
