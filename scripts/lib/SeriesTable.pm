@@ -15,7 +15,7 @@ my $introduction = <<'END';
 A topic's `cover-letter.txt` introduces it, and says which topics it needs.
 
 Sizes are lines added and removed, in upstream's files and in ours. A patch depends on those whose declarations it uses, or whose
-lines it touches; its tests may need any earlier patch. Dependencies that follow from others are left out.
+lines it touches outside tests and lists; its tests may need any earlier patch. Dependencies that follow from others are left out.
 
 | Patch | Purpose | Upstream's | Ours | Depends on |
 |---|---|--:|--:|---|
@@ -30,6 +30,9 @@ my $declaration = qr/^(?| \#define\ (\w+)
 # A line that is too common to tell which patch it came from
 my $commonplace = qr/^\W*\w*\W*\w*\W*$/;
 
+# Where patches meet without needing each other
+my $test_or_list = qr{^src/test/|/t/|\.list$};
+
 sub read_patch
 {
 	my ($commit, $upstream_files) = @_;
@@ -39,6 +42,7 @@ sub read_patch
 	($patch{subject}) = $message =~ /(.*)/;
 	($patch{name}) = $message =~ /^Patch: *(\S+)/m;
 
+	my $has_code = any { m{\Aa/(\S+)} && $1 !~ $test_or_list } @diffs;
 	for my $diff (@diffs)
 	{
 		my ($file) = $diff =~ m{\Aa/(\S+)};
@@ -48,6 +52,7 @@ sub read_patch
 			my ($sign, $line) = ($1, $2);
 			$patch{ $upstream_files->{$file} ? 'upstream' : 'ours' }++
 			  if $sign ne ' ';
+			next if $has_code && $sign ne '+' && $file =~ $test_or_list;
 			$patch{ $sign eq '+' ? 'gives' : 'takes' }{"$file $line"} = 1
 			  if $line !~ $commonplace;
 			next if $sign ne '+' || $file !~ /\.[ch]$/;

@@ -132,8 +132,8 @@ check_multithreaded(bool *newval, void **extra, GucSource source)
 	if (*newval && !VARIABLES_ANNOTATED)
 	{
 		GUC_check_errmsg("threads are not supported by this build");
-		GUC_check_errhint("Run \"%s\" in the source tree, and build again.",
-						  "src/tools/varclass/annotate.pl --source . --in-place");
+		GUC_check_errhint("Build from a copy of the source that was made by %s.",
+						  "src/tools/varclass/annotate.pl");
 		return false;
 	}
 #endif

@@ -23,13 +23,15 @@ max_prepared_transactions = 1
 });
 $node->start;
 
-# Views are the cheapest relations that can be locked.
+# Views are the cheapest relations that can be locked.  Each takes four OIDs;
+# use up a fifth, so that how the groups are chosen does not matter.
 my $nviews = 3000;
 $node->safe_psql(
 	'postgres', qq{
 DO \$\$ BEGIN
 	FOR i IN 1 .. $nviews LOOP
 		EXECUTE format('CREATE VIEW v%s AS SELECT', i);
+		PERFORM lo_create(0);
 		COMMIT;
 	END LOOP;
 END \$\$});
