@@ -21,6 +21,7 @@ PG_MODULE_MAGIC_REENTRANT;
 
 #include <fcntl.h>
 #include <float.h>
+#include <limits.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
