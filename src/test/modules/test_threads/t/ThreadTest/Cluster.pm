@@ -151,14 +151,14 @@ sub usage
 	wait_until('all other sessions are gone',
 		sub { $self->is_settled($monitor, 1) });
 
-	# A background thread may open a relation file again at once: the request
-	# to close them wakes the replication launcher, which reads a catalog.
+	# The request to close relation files wakes the replication launcher, which
+	# may open pg_subscription again at once.
 	my @files;
 	wait_until(
 		'the relation files are closed',
 		sub {
 			$monitor->query_safe('SELECT test_threads_release_files()');
-			@files = values %{ { open_files($pid) } };
+			@files = grep { !m{/global/6100$} } values %{ { open_files($pid) } };
 			return !grep { m{/(?:base/\d+|global)/\d+} } @files;
 		});
 
