@@ -66,6 +66,10 @@ die $usage if @ARGV || !defined $source || (defined $output && $in_place);
 die "\"$source\" is not a directory\n" unless -d $source;
 
 my $postgres = is_postgres_tree($source);
+die "\"$source\" has been configured, so a copy would use its unannotated "
+  . "files; run \"make distclean\" there, or copy another checkout\n"
+  if $postgres && defined $output && -e "$source/config.status";
+
 my $list = load_list();
 my $state = load_state();
 my $files = list_files($source);
@@ -433,6 +437,10 @@ sub mirror
 
 	delete $files->{$STATE_FILE};
 	$state->{parsed} = $parsed;
+
+	# Make would take these for the result of the annotated source.
+	delete @{$files}{ map { /^(.*)\.c\z/s ? ("$1.o", "$1.bc") : () }
+		  keys %$files };
 
 	foreach my $file (grep { !$files->{$_} } keys %$copied)
 	{

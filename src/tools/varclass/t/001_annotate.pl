@@ -285,6 +285,16 @@ command_fails_like(
 	qr/must not contain one another/,
 	'the output cannot be the source');
 
+put("$tree/src/backend/b.$_", 'unannotated') foreach qw(o bc);
+command_ok(\@mirror, 'copy of a tree with object files');
+ok(!-e "$copy/src/backend/b.$_", "b.$_ is not copied") foreach qw(o bc);
+
+put("$tree/config.status", '');
+command_fails_like(
+	\@mirror,
+	qr/has been configured/,
+	'a configured tree is not copied');
+
 # Remove a directory between its discovery and its listing.
 {
 	local @INC = ("$FindBin::RealBin/..", @INC);
