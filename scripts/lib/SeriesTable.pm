@@ -15,7 +15,8 @@ my $introduction = <<'END';
 A topic's `cover-letter.txt` introduces it, and says which topics it needs.
 
 Sizes are lines added and removed, in upstream's files and in ours. A patch depends on those whose declarations it uses, or whose
-lines it touches outside tests and lists; its tests may need any earlier patch. Dependencies that follow from others are left out.
+lines it touches. Lists do not count, and tests only in a patch that has nothing else: tests may need any earlier patch.
+Dependencies that follow from others are left out.
 
 | Patch | Purpose | Upstream's | Ours | Depends on |
 |---|---|--:|--:|---|
@@ -28,10 +29,11 @@ my $declaration = qr/^(?| \#define\ (\w+)
 	| \}\ (\w+) ;)/x;
 
 # A line that is too common to tell which patch it came from
-my $commonplace = qr/^\W*\w*\W*\w*\W*$/;
+my $commonplace = qr/^\W*\w*\W*\w*\W*$|^#include /;
 
 # Where patches meet without needing each other
-my $test_or_list = qr{^src/test/|/t/|\.list$};
+my $test = qr{^src/test/|/t/};
+my $list = qr{\.(?:list|sample)$|(?:$test).*(?:Makefile|meson\.build|README)$};
 
 sub read_patch
 {
@@ -42,17 +44,22 @@ sub read_patch
 	($patch{subject}) = $message =~ /(.*)/;
 	($patch{name}) = $message =~ /^Patch: *(\S+)/m;
 
-	my $has_code = any { m{\Aa/(\S+)} && $1 !~ $test_or_list } @diffs;
+	my $has_code = any { m{\Aa/(\S+)} && $1 !~ /$test|$list/ } @diffs;
 	for my $diff (@diffs)
 	{
 		my ($file) = $diff =~ m{\Aa/(\S+)};
 		$diff =~ s/\A.*?(?:^@@|\z)//ms;
+
+		# A test script needs the patch that began its suite.
+		$patch{gives}{$1} = 1 if $file =~ m{^(.*/)Makefile$} && !$upstream_files->{$file};
+		$patch{takes}{$1} = 1 if $file =~ m{^(.*/)t/} && !$has_code;
 		while ($diff =~ /^([-+ ])(.*)/mg)
 		{
 			my ($sign, $line) = ($1, $2);
 			$patch{ $upstream_files->{$file} ? 'upstream' : 'ours' }++
 			  if $sign ne ' ';
-			next if $has_code && $sign ne '+' && $file =~ $test_or_list;
+			next
+			  if $sign ne '+' && ($file =~ $list || $has_code && $file =~ $test);
 			$patch{ $sign eq '+' ? 'gives' : 'takes' }{"$file $line"} = 1
 			  if $line !~ $commonplace;
 			next if $sign ne '+' || $file !~ /\.[ch]$/;
@@ -75,6 +82,12 @@ sub text
 	my (undef, $headers) = try_git('grep', '-h', '', $base, '--', '*.h');
 	my %old = map { $_ => 1 } map { $_ =~ $declaration } split /\n/, $headers;
 
+	# So is a line that the file had before.
+	my (undef, $lines) = try_git('grep', '-z', '', $base, '--',
+		split /\0/,
+		git('diff', '-z', '--name-only', '--diff-filter=M', $base, $head));
+	$old{"$1 $2"} = 1 while $lines =~ /^\Q$base\E:([^\0]*)\0(.*)/mg;
+
 	my $text = $introduction;
 	my %giver;
 	for my $n (0 .. $#patches)
@@ -85,8 +98,8 @@ sub text
 		$patch->{needs} =
 		  { %direct, map { %{ $patches[$_]{needs} } } keys %direct };
 		$giver{$_} //= $n
-		  for keys %{ $patch->{gives} },
-		  grep { !$old{$_} } keys %{ $patch->{declares} };
+		  for grep { !$old{$_} } keys %{ $patch->{gives} },
+		  keys %{ $patch->{declares} };
 
 		my ($topic) = $patch->{name} =~ m{^(.*/)};
 		my @needed = map { $patches[$_]{name} =~ s/^\Q$topic//r }

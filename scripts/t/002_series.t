@@ -160,6 +160,9 @@ system "@ARGV" =~ /--in-place/ ? "echo annotated >>$ARGV[1]/src/b.c"
 END
 commit('threads/tool', 'true');
 spew('patches/locks/cover-letter.txt', "Fair locks\n\nThey are fair.\n");
+spew('doc/links.md',
+	"[a](threads.md#x) [b](../patches/series) [c](https://example.org/) [d](#e) [f](../src/b.c)\n"
+);
 succeeds('make save series dist');
 is(slurp('build/source/src/b.c'),
 	"b\nannotated\n", 'the compiled copy is annotated');
@@ -179,8 +182,9 @@ is( succeeds(
 is( succeeds('tar -xOjf build/dist/*.bz2 --wildcards "*/README.threads"'),
 	slurp('README.threads'),
 	'and has the design notes');
-is(slurp('../am/doc/threads.md'),
-	slurp('doc/threads.md'), "the series has the operator's guide");
+is( slurp('../am/doc/links.md'),
+	"[a](threads.md#x) b [c](https://example.org/) [d](#e) [f](../src/b.c)\n",
+	'the series has the manual, without links to what it lacks');
 like(
 	succeeds('tar -xOjf build/dist/*.bz2 --wildcards "*/configure"'),
 	qr/^PG_VERSION="\$PACKAGE_VERSION \(threads 1\.0\)"$/m,
@@ -207,10 +211,14 @@ commit('x/declare', 'echo "extern int f(void);" >src/f.h');
 commit('x/use', 'echo "int y = f() + z;" >>src/b.c');
 commit('y/touch', 'echo "f();" >>src/b.c');
 commit('y/alone', 'echo "/* not g() */" >src/g.c');
+commit('y/repeat', 'echo "SELECT 1, 2;" >>src/q.sql');
+commit('y/near', 'sed -i "1a done" src/q.sql');
+commit('y/suite', 'mkdir -p src/test/y/t && echo >src/test/y/Makefile');
+commit('y/script', 'echo 1 >src/test/y/t/1.pl');
 succeeds('make save');
 is_deeply(
 	[ slurp('patches/README.md') =~ /^\| \[.*\| (.*) \|$/mg ],
-	[ '', 'declare', 'x/use', '' ],
+	[ '', 'declare', 'x/use', '', '', '', '', 'suite' ],
 	'only direct dependencies are listed');
 spew('patches/README.md', "old\n");
 fails('scripts/tree verify', qr/README/, 'a stale table is noticed');

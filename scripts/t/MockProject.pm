@@ -53,6 +53,7 @@ sub make_tarball
 		  'cd "$1" && find . -type d | (cd "$OLDPWD" && xargs mkdir -p)',
 		'src/a.c' => join('', map { "a$_\n" } 1 .. 30),
 		'src/b.c' => "b\n",
+		'src/q.sql' => "SELECT 1, 2;\n",
 		'src/test/regress/Makefile' => "\n",
 		'src/test/regress/expected/int4.out' => "1\n",
 		%changes);
