@@ -24,6 +24,10 @@ _OTHER_COLOURS = ["#f0e442", "#0072b2", "#e69f00", "#009e73"]
 _BAR_PIXELS = 13
 _MARGIN_PIXELS = 110
 
+# A range is cut short at this multiple of the longest bar, and its end written
+# out, so that one stray round does not flatten the chart.
+_LONGEST_RANGE = 2.5
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -63,14 +67,17 @@ def _script(chart: Chart) -> Iterator[str]:
     slots = len(chart.columns) + 1  # a bar for each column, and a gap
     height = _MARGIN_PIXELS + _BAR_PIXELS * slots * len(chart.cases)
     ticks = (f"{_quoted(c)} {(i + 0.5) * slots}" for i, c in enumerate(chart.cases))
-    widest = max(r.high for _, column in chart.columns for r in column if r)
+    bars = [r for _, column in chart.columns for r in column if r]
+    highest = max(1, *(r.high for r in bars))
+    widest = min(highest, _LONGEST_RANGE * max(1, *(r.median for r in bars)))
+    right = widest * (1.3 if widest < highest else 1.1)
     yield f"set terminal svg size 800,{height} noenhanced background 'white'"
     yield f"set title {_quoted(chart.title)}"
     yield f"set ytics scale 0 ({', '.join(ticks)})"
     yield f"set yrange [{slots * len(chart.cases)}:0]"
-    yield f"set xrange [0:{max(widest, 1) * 1.1}]"
+    yield f"set xrange [0:{right}]"
     # A label that would cross the line at 1 goes beyond it.
-    yield f"beside(x) = x < 1 && x > {1 - max(widest, 1) * 0.07} ? 1 : x"
+    yield f"beside(x) = x < 1 && x > {1 - widest * 0.07} ? 1 : x"
     yield "set xtics nomirror; set border 1; set key below reverse Left samplen 1"
     yield "set arrow from 1, graph 0 to 1, graph 1 nohead front dashtype 2"
 
@@ -79,7 +86,9 @@ def _script(chart: Chart) -> Iterator[str]:
         yield f"$bars{n} << END"
         for i, r in enumerate(ratios):
             if r:
-                yield f"{i * slots + n} {r.median} {r.low} {r.high}"
+                end = min(r.high, widest)
+                label = f"{r.median:.2f}" + f", up to {r.high:.2f}" * (end < r.high)
+                yield f'{i * slots + n} {r.median} {r.low} {end} "{label}"'
         yield "END"
         colour = _COLOURS.get(name.lower(), _OTHER_COLOURS[n % len(_OTHER_COLOURS)])
         plots += [
@@ -92,7 +101,7 @@ def _script(chart: Chart) -> Iterator[str]:
                 "linecolor 'black' notitle"
             ),
             (
-                f"$bars{n} using (beside($4)):1:(sprintf('%.2f', $2)) "
+                f"$bars{n} using (beside($4)):1:5 "
                 "with labels left offset 0.5,0 font ',10' notitle"
             ),
         ]

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import subprocess
 import sys
 import tempfile
@@ -124,6 +125,14 @@ class ChartTest(unittest.TestCase):
         picture = chart.draw(found)
         self.assertIn("it's `false`", picture)
         self.assertIn(">3.00<", picture)
+
+    def test_a_stray_round_does_not_stretch_the_axis(self) -> None:
+        found = chart.parse("| C | a |\n|---|---|\n| x | 0.94 (0.85-115.89) |")
+        assert found
+        picture = chart.draw(found)
+        self.assertIn(">0.94, up to 115.89<", picture)
+        ticks = re.findall(r"> *([\d.]+)<", picture)
+        self.assertEqual(max(map(float, ticks)), 3)
 
 
 class CapacityTest(unittest.TestCase):
