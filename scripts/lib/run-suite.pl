@@ -48,6 +48,12 @@ exec $suite, @command
   or die "could not run initdb: $!\n"
   if $suite eq 'initdb';
 
+# The file "omitted" names directories whose suites are no part of this run.
+open my $list, '<', "$run/omitted" or die "could not read omitted: $!\n";
+my @omitted = map { split } <$list>;
+close $list;
+exit 0 if grep { index("$suite/", "$_/") == 0 } @omitted;
+
 my %exceptions = $mode eq 'process' ? () : read_exceptions("$run/exceptions");
 
 sub record

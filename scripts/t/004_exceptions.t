@@ -18,6 +18,7 @@ a/t/3.pl  process  reason three
 b         process  reason b
 c         skip     reason c
 END
+spew('run/omitted', "d e\n");
 local $ENV{TEMP_CONFIG} = 'usual.conf';
 my $run = 'perl scripts/lib/run-suite.pl run';
 
@@ -31,6 +32,8 @@ is(succeeds("$run default c runner"), '', 'a skipped suite');
 is( succeeds("$run process c runner"),
 	"usual.conf \n",
 	'process mode has no exceptions');
+is(succeeds("$run default $_ runner"), '', "$_ is omitted") for qw(d e/src);
+is(succeeds("$run default de runner"), "usual.conf \n", 'but not de');
 succeeds("! $run default a runner t/bad.pl t/3.pl", 'a failure is passed on');
 is(slurp('run/results'), <<'END', 'results');
 skipped a/t/2.pl (reason two)
@@ -40,6 +43,7 @@ in process mode: b (reason b)
 passed b
 skipped c (reason c)
 passed c
+passed de
 in process mode: a/t/3.pl (reason three)
 failed a
 END
