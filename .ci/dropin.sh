@@ -5,11 +5,16 @@
 : "${root:?}"
 . "$root/scripts/lib/common.sh"
 
-make -s -C "$root" stage vanilla
 find_build
 find_server_user
 ours=$build/install
-vanilla=$build/vanilla/install
+vanilla=$build/reference/install
+
+# Install again only if the source has changed since an earlier step did.
+if [ ! -x "$ours/bin/postgres" ] || [ -n "$(find "$build/source" -type f -newer "$ours/bin/postgres")" ]; then
+	make -s -C "$root" stage
+fi
+need_reference
 
 work=$(mktemp -d /tmp/dropin.XXXXXX)
 make_server_dir "$work"

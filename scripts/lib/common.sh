@@ -13,8 +13,14 @@ version_suffix=' (threads 1.0)'
 # configure's flags for what "scripts/packages libs" installs.  The first Python
 # on PATH may be one that the server's user cannot read.
 optional_libraries='--enable-nls --with-gssapi --with-ldap --with-pam --with-liburing'
+optional_libraries="$optional_libraries --with-libcurl --with-libnuma --with-systemd"
 optional_libraries="$optional_libraries --with-libxml --with-libxslt --with-uuid=e2fs"
 optional_libraries="$optional_libraries --with-perl --with-tcl --with-python PYTHON=/usr/bin/python3"
+
+# Upstream's suites for the procedural languages
+language_suites='src/pl/plperl src/pl/plpython src/pl/tcl contrib/bool_plperl contrib/hstore_plperl'
+language_suites="$language_suites contrib/jsonb_plperl contrib/hstore_plpython contrib/jsonb_plpython"
+language_suites="$language_suites contrib/ltree_plpython"
 
 # Holds the home of the account that runs servers, and builds that it could not otherwise reach.
 system_dir=/var/lib/postgresql-threads
@@ -57,6 +63,17 @@ quote()
 pinned()
 {
 	sed -n "s/^$1=//p" "$root/upstream.conf"
+}
+
+# Print the address of this machine's Debian mirror, if it has one.  Before the
+# first "apt-get update", apt knows no origins.
+# shellcheck disable=SC2016
+debian_mirror()
+{
+	{
+		apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' || true
+		apt-get indextargets --format '$(REPO_URI)' --no-release-info 'Component: main' || true
+	} 2>/dev/null | head -n 1
 }
 
 # Can every user reach the directory $1?
@@ -145,18 +162,45 @@ our_files()
 	"$root/scripts/tree" new-files
 }
 
+# Print the suites of "make check".
+usual_suites()
+{
+	{
+		printf '%s\n' src/test/regress src/test/isolation src/pl/plpgsql
+		our_files | sed -nE 's,^((contrib|src/test|src/test/modules|src/tools)/[^/]+)/Makefile$,\1,p'
+	} | paste -s -d ' '
+}
+
+# Have the checks that follow use one build with all the optional libraries, and
+# "scripts/build reference" as vanilla, and skip no test unnoticed.  The suites
+# named here listen on 127.0.0.1, and so run only on request.
+share_test_builds()
+{
+	export TEST_BUILD=libs VANILLA_PREFIX="$build/reference/install" STRICT=1
+	export PG_TEST_EXTRA='kerberos ldap ssl'
+}
+
+# Make the build of vanilla that share_test_builds names, unless it is there.
+need_reference()
+{
+	[ -x "$build/reference/install/bin/postgres" ] || "$root/scripts/build" reference install-world-bin
+}
+
 # Put ccache in the compilers' place on PATH.  Naming it in CC would oblige
 # whoever builds an extension against the installation to have it too.
 use_ccache()
 {
 	have ccache || return 0
-	for compiler in cc gcc g++ clang clang++ aarch64-linux-gnu-gcc; do
+	for compiler in cc gcc g++ clang clang++ musl-gcc aarch64-linux-gnu-gcc; do
 		if have "$compiler" && [ ! -e "$build/ccache/$compiler" ]; then
 			mkdir -p "$build/ccache"
 			ln -sf "$(command -v ccache)" "$build/ccache/$compiler"
 		fi
 	done
 	PATH=$build/ccache:$PATH
+
+	# Let builds that differ only in their directory share their objects.
+	export CCACHE_BASEDIR="$build" CCACHE_NOHASHDIR=1
 }
 
 # Replace the directory $1 with the contents of the tarball from "make dist".

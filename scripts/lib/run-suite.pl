@@ -1,113 +1,75 @@
-# Run one test suite, applying test-exceptions.conf, and record the result.
+# Run one test suite, and record its result and what it skipped.
 #
-# Usage: run-suite.pl RUN-DIRECTORY MODE SUITE [VAR=VALUE]... COMMAND...
-#        run-suite.pl --validate EXCEPTIONS SOURCE-DIRECTORY
+# Usage: run-suite.pl RUN-DIRECTORY SUITE [VAR=VALUE]... COMMAND...
 #
 # scripts/check has upstream's makefiles put this in front of prove and
 # pg_regress.  A copy runs as the server's user, so it loads no module of ours.
+#
+# It appends to RUN-DIRECTORY/results, which summarize.pl reads:
+#
+#   passed|failed|skipped SUITE SECONDS    "skipped" if all its scripts were
+#   skip-all SCRIPT MESSAGE                a TAP script ran no test
+#   skip-some SCRIPT MESSAGE               or left some out
 
 use strict;
 use warnings FATAL => 'all';
 
-# Return a hash from test to {treatment, reason}.
-sub read_exceptions
-{
-	my ($path) = @_;
-	my %exceptions;
-	open my $in, '<', $path or die "error: could not read $path: $!\n";
-	while (my $line = <$in>)
-	{
-		next if $line =~ /^\s*(?:#|$)/;
-		$line =~ /^(\S+)\s+(skip|process)\s+(\S.*)$/
-		  or die "error: $path, line $.: expected TEST skip|process REASON\n";
-		$exceptions{$1} = { treatment => $2, reason => $3 };
-	}
-	close $in;
-	return %exceptions;
-}
+use File::Temp;
+use List::Util qw(uniq);
+use TAP::Parser;
 
-if ($ARGV[0] eq '--validate')
-{
-	my (undef, $path, $source) = @ARGV;
-	my %exceptions = read_exceptions($path);
-	for my $test (sort keys %exceptions)
-	{
-		die "error: $path: \"$test\" is neither a suite nor a TAP script\n"
-		  unless $test =~ m{/t/[^/]+\.pl$}
-		  ? -f "$source/$test"
-		  : $test !~ m{/$} && grep { -f "$source/$test/$_" }
-		  qw(Makefile GNUmakefile);
-	}
-	exit 0;
-}
-
-my ($run, $mode, $suite, @command) = @ARGV;
+my ($run, $suite, @command) = @ARGV;
 
 # At the top level, where $(subdir) is empty, the command is initdb.
 exec $suite, @command
   or die "could not run initdb: $!\n"
   if $suite eq 'initdb';
 
+sub read_lines
+{
+	my ($path) = @_;
+	open my $in, '<', $path or die "could not read $path: $!\n";
+	my @lines = <$in>;
+	close $in;
+	return @lines;
+}
+
 # The file "omitted" names directories whose suites are no part of this run.
-open my $list, '<', "$run/omitted" or die "could not read omitted: $!\n";
-my @omitted = map { split } <$list>;
-close $list;
-exit 0 if grep { index("$suite/", "$_/") == 0 } @omitted;
+exit 0
+  if grep { index("$suite/", "$_/") == 0 }
+  map { split } read_lines("$run/omitted");
 
-my %exceptions = $mode eq 'process' ? () : read_exceptions("$run/exceptions");
-
-sub record
+# Return the records of what a script skipped, given the file with its output.
+sub skips
 {
-	my ($line) = @_;
-	open my $out, '>>', "$run/results" or die "could not open results: $!\n";
-	print {$out} "$line\n";
-	close $out or die "could not write results: $!\n";
-	return;
-}
-
-# Return "normal", "process" or "skip", and record an exception.
-sub treatment
-{
-	my ($test) = @_;
-	my $exception = $exceptions{$test} or return 'normal';
-	my $label =
-	  $exception->{treatment} eq 'skip' ? 'skipped' : 'in process mode:';
-	record("$label $test ($exception->{reason})");
-	return $exception->{treatment};
-}
-
-sub run_in
-{
-	my ($treatment, @args) = @_;
-	my $config = "$run/process.conf";
-	if ($treatment eq 'process')
+	my ($script, $path) = @_;
+	my $parser = TAP::Parser->new({ tap => join '', read_lines($path), "\n" });
+	my @records;
+	while (my $line = $parser->next)
 	{
-		s/^--temp-config=\Q$ENV{TEMP_CONFIG}\E$/--temp-config=$config/
-		  for @args;
-		unshift @args, "TEMP_CONFIG=$config";
+		next unless $line->has_skip || $line->is_plan && $line->directive;
+		push @records, join ' ', ($line->is_plan ? 'skip-all' : 'skip-some'),
+		  $script, $line->explanation;
 	}
-	return system('env', @args) == 0;
+	return uniq @records;
 }
 
-my $whole_suite = treatment($suite);
-exit 0 if $whole_suite eq 'skip';
+# prove copies each script's output there.
+my $output = File::Temp->newdir;
+my $start = time;
+my $ok = system('env', "PERL_TEST_HARNESS_DUMP_TAP=$output", @command) == 0;
 
-my $tap_script = qr{^t/[^/]+\.pl$};
-my @scripts = grep { /$tap_script/ } @command;
-my $ok = 1;
-if (@scripts && $whole_suite eq 'normal')
-{
-	my @prove = grep { !/$tap_script/ } @command;
-	my %scripts;
-	push @{ $scripts{ treatment("$suite/$_") } }, $_ for @scripts;
-	for my $treatment (grep { $scripts{$_} } qw(normal process))
-	{
-		run_in($treatment, @prove, @{ $scripts{$treatment} }) or $ok = 0;
-	}
-}
-else
-{
-	$ok = run_in($whole_suite, @command);
-}
-record(($ok ? 'passed' : 'failed') . " $suite");
+my @outputs = glob "$output/t/*.pl";
+my @records = map { skips(s/^\Q$output\E/$suite/r, $_) } @outputs;
+my $result =
+	!$ok ? 'failed'
+  : @outputs && @outputs == grep({ /^skip-all / } @records) ? 'skipped'
+  :                                                           'passed';
+
+# One write, since other suites are running.
+open my $out, '>>', "$run/results" or die "could not open results: $!\n";
+syswrite $out, join '', map { "$_\n" } @records,
+  "$result $suite " . (time - $start)
+  or die "could not write results: $!\n";
+close $out;
 exit !$ok;

@@ -156,6 +156,7 @@ thread_main(void *arg)
 	if (sigsetjmp(jump, 0) == 0)
 		run_child();
 
+	DetachFromBlockPool();
 	WithdrawThreadStatus();
 	SetCrashIdentity(me->type, NULL);
 	VacateThreadSlot();

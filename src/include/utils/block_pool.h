@@ -23,9 +23,8 @@
 	ALLOCSET_DEFAULT_MINSIZE, ALLOCSET_DEFAULT_INITSIZE, \
 	(IsChildThread ? 2 * ALLOCSET_DEFAULT_INITSIZE : ALLOCSET_DEFAULT_MAXSIZE)
 
-/* Memory checkers need to see each block come from malloc(). */
-#if defined(USE_THREADED_SERVER) && !defined(USE_VALGRIND) && \
-	!defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+/* Valgrind needs to see each block come from malloc(). */
+#if defined(USE_THREADED_SERVER) && !defined(USE_VALGRIND)
 #define USE_BLOCK_POOL
 #endif
 
@@ -36,6 +35,7 @@ extern PGDLLIMPORT session_local bool UsingBlockPool;
 
 extern void InitBlockPool(void);
 extern void AttachToBlockPool(void);
+extern void DetachFromBlockPool(void);
 extern bool TrimBlockPool(void);
 extern size_t BlockPoolBytesInUse(void);
 
@@ -58,6 +58,7 @@ extern void BlockPoolFree(void *block, size_t size);
 
 #define InitBlockPool()			((void) 0)
 #define AttachToBlockPool()		((void) 0)
+#define DetachFromBlockPool()	((void) 0)
 #define TrimBlockPool()			false
 #define BlockPoolBytesInUse()	((size_t) 0)
 

@@ -17,13 +17,19 @@ include $(top_builddir)/src/Makefile.global
 
 all:
 
+# A server that can only fork has nothing to share by accident.
+if_threads = @if printf '%s\n' '\#include "c.h"' \
+	'\#if defined(USE_THREADED_SERVER) && VARIABLES_ANNOTATED' has_threads '\#endif' | \
+	$(CPP) $(CPPFLAGS) - | grep -qx has_threads; \
+	then echo '$(1)' && $(1); else echo '$@: this build has no threads'; fi
+
 check: check-binaries check-calls check-tap
 
 check-binaries:
-	$(PERL) $(srcdir)/check_binaries.pl $(top_builddir)
+	$(call if_threads,$(PERL) $(srcdir)/check_binaries.pl $(top_builddir))
 
 check-calls:
-	$(PERL) $(srcdir)/check_calls.pl $(top_builddir)
+	$(call if_threads,$(PERL) $(srcdir)/check_calls.pl $(top_builddir))
 
 check-tap:
 	$(prove_check)

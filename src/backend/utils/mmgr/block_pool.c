@@ -34,6 +34,7 @@
 #include "port/atomics.h"
 #include "port/pg_bitutils.h"
 #include "portability/instr_time.h"
+#include "utils/block_sanitizer.h"
 #include "utils/block_segment.h"
 #include "utils/memutils.h"
 
@@ -83,13 +84,19 @@ session_local bool UsingBlockPool = false;
 static session_local instr_time last_trim;
 static session_local bool more_to_trim;
 
+static inline bool
+is_pooled(size_t size)
+{
+	return SanitizerPaddedSize(size) <= MAX_POOLED_BLOCK;
+}
+
 static inline int
 class_of(size_t size)
 {
-	uint32		last = (size - 1) / BLOCK_GRANULE;
+	uint32		last = (SanitizerPaddedSize(size) - 1) / BLOCK_GRANULE;
 	int			shift;
 
-	Assert(size > 0 && size <= MAX_POOLED_BLOCK);
+	Assert(size > 0 && is_pooled(size));
 	if (last < 8)
 		return last;
 	shift = pg_leftmost_one_pos32(last) - 2;
@@ -118,6 +125,7 @@ current_cpu(void)
 	return likely(cpu < ncpus) ? cpu : cpu % ncpus;
 }
 
+pg_attribute_unsanitized()
 static inline void *
 pop_block(CpuBlocks *cpu, int class, size_t size)
 {
@@ -135,9 +143,13 @@ pop_block(CpuBlocks *cpu, int class, size_t size)
 		cpu->bytes[is_large(size)] -= size;
 	}
 	pg_atomic_clear_flag(&cpu->lock);
+
+	if (block != NULL)
+		SanitizerNewOwner(block, size);
 	return block;
 }
 
+pg_attribute_unsanitized()
 static inline bool
 push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
 {
@@ -164,6 +176,7 @@ push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
  * Release the blocks of a class that have not been needed since the last call,
  * or all of them.  Returns the bytes that stay; many, if we could not look.
  */
+pg_attribute_unsanitized()
 static size_t
 trim_stack(CpuBlocks *cpu, int class, bool all)
 {
@@ -194,6 +207,7 @@ trim_stack(CpuBlocks *cpu, int class, bool all)
 	{
 		FreeBlock  *next = block->next;
 
+		SanitizerNewOwner(block, size);
 		ReleaseBlock(block, size);
 		block = next;
 	}
@@ -264,19 +278,21 @@ BlockPoolAlloc(size_t size)
 {
 	unsigned int here;
 	int			class;
+	size_t		capacity;
 	void	   *block;
 
-	if (unlikely(size > MAX_POOLED_BLOCK))
+	if (unlikely(!is_pooled(size)))
 		return resize_unpooled(NULL, size);
 
 	here = current_cpu();
 	class = class_of(size);
-	size = size_of(class);
-	block = pop_block(&cpus[here], class, size);
-	if (unlikely(block == NULL) && (block = get_new_block(here, class, size)) == NULL)
+	capacity = size_of(class);
+	block = pop_block(&cpus[here], class, capacity);
+	if (unlikely(block == NULL) && (block = get_new_block(here, class, capacity)) == NULL)
 		return NULL;
 
-	ContextBytesHeld += size;
+	SanitizerPermit(block, size);
+	ContextBytesHeld += capacity;
 	return block;
 }
 
@@ -286,7 +302,7 @@ BlockPoolFree(void *block, size_t size)
 	unsigned int here;
 	int			class;
 
-	if (unlikely(size > MAX_POOLED_BLOCK))
+	if (unlikely(!is_pooled(size)))
 	{
 		context_free(block);
 		return;
@@ -296,6 +312,7 @@ BlockPoolFree(void *block, size_t size)
 	class = class_of(size);
 	size = size_of(class);
 	Assert(BlockHasSize(block, size));
+	SanitizerForbid(block, size);
 	ContextBytesHeld -= size;
 	if (unlikely(!push_block(&cpus[here], class, size, block)))
 		put_block_elsewhere(here, class, size, block);
@@ -306,10 +323,14 @@ BlockPoolRealloc(void *old, size_t old_size, size_t size)
 {
 	void	   *block;
 
-	if (old_size > MAX_POOLED_BLOCK && size > MAX_POOLED_BLOCK)
+	if (!is_pooled(Min(old_size, size)))
 		return resize_unpooled(old, size);
-	if (Max(old_size, size) <= MAX_POOLED_BLOCK && class_of(old_size) == class_of(size))
+	if (is_pooled(Max(old_size, size)) && class_of(old_size) == class_of(size))
+	{
+		SanitizerForbid(old, old_size);
+		SanitizerPermit(old, size);
 		return old;
+	}
 
 	block = BlockPoolAlloc(size);
 	if (block != NULL)
@@ -345,13 +366,30 @@ void
 AttachToBlockPool(void)
 {
 	Assert(cpus != NULL && TopMemoryContext == NULL);
+
+#ifdef SANITIZE_BLOCKS
+	/* A sanitizer's malloc() delays reuse, and so finds more stale pointers. */
+	if (getenv("PG_NO_BLOCK_POOL") != NULL)
+		return;
+#endif
 	UsingBlockPool = true;
+}
+
+/*
+ * Called at the end of a thread, when its memory contexts have been deleted.
+ */
+void
+DetachFromBlockPool(void)
+{
+	if (UsingBlockPool && ContextBytesHeld != 0)
+		SanitizerReportLeakedBlocks();
 }
 
 /*
  * How much of the pool do all threads' contexts hold?  This is for finding
  * leaks, and is exact only while nothing else is happening.
  */
+pg_attribute_unsanitized()
 size_t
 BlockPoolBytesInUse(void)
 {

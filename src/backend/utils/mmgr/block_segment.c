@@ -34,6 +34,7 @@
 #include "port/atomics.h"
 #include "port/pg_bitutils.h"
 #include "storage/pg_shmem.h"
+#include "utils/block_sanitizer.h"
 #include "utils/block_segment.h"
 
 /* A piece of order n has 2^n granules. */
@@ -146,6 +147,14 @@ unmap_memory(void *start, size_t size)
 		(void) madvise(start, size, MADV_DONTNEED);
 }
 
+/* Unmap a segment or a large block. */
+static void
+unmap_blocks(void *start, size_t size)
+{
+	SanitizerRemoveMapping(start, size);
+	unmap_memory(start, size);
+}
+
 static PoolSegment *
 map_segment(void)
 {
@@ -161,6 +170,8 @@ map_segment(void)
 	unmap_memory(start + SEGMENT_SIZE, room + SEGMENT_SIZE - start);
 
 	advise_huge_pages(start, SEGMENT_SIZE);
+	SanitizerAddMapping(start, SEGMENT_SIZE);
+	SanitizerForbid(start + sizeof(PoolSegment), SEGMENT_SIZE - sizeof(PoolSegment));
 
 	/* Take the page fault before the lock. */
 	return memset(start, 0, sizeof(PoolSegment));
@@ -171,6 +182,7 @@ unlink_piece(PoolSegment *segment, int granule)
 {
 	segment->free_order[granule] = 0;
 	dlist_delete(address_of(segment, granule));
+	SanitizerForbid(address_of(segment, granule), sizeof(dlist_node));
 }
 
 static void
@@ -184,6 +196,7 @@ free_piece(PoolSegment *segment, int granule, int order)
 		order++;
 	}
 	segment->free_order[granule] = order + 1;
+	SanitizerPermit(address_of(segment, granule), sizeof(dlist_node));
 	dlist_push_head(&free_pieces[order], address_of(segment, granule));
 }
 
@@ -270,10 +283,13 @@ AcquireBlock(size_t size)
 		 * used.
 		 */
 		block = map_memory(size);
-		if (block != NULL && size >= 2 * SEGMENT_SIZE)
+		if (block == NULL)
+			return NULL;
+		if (size >= 2 * SEGMENT_SIZE)
 			advise_huge_pages(block, size);
-		if (block != NULL)
-			count_acquired(size);
+		SanitizerAddMapping(block, size);
+		SanitizerForbid(block, size);
+		count_acquired(size);
 		return block;
 	}
 
@@ -298,7 +314,7 @@ AcquireBlock(size_t size)
 	unlock_segments();
 
 	if (segment != NULL)
-		unmap_memory(segment, SEGMENT_SIZE);
+		unmap_blocks(segment, SEGMENT_SIZE);
 	return block;
 }
 
@@ -321,7 +337,7 @@ ReleaseBlock(void *block, size_t size)
 	Assert(BlockHasSize(block, size));
 	if (size > MAX_SEGMENT_BLOCK)
 	{
-		unmap_memory(block, size);
+		unmap_blocks(block, size);
 		count_acquired(-size);
 		return;
 	}
@@ -344,7 +360,7 @@ ReleaseBlock(void *block, size_t size)
 	unlock_segments();
 
 	if (empty)
-		unmap_memory(segment, SEGMENT_SIZE);
+		unmap_blocks(segment, SEGMENT_SIZE);
 }
 
 /*

@@ -11,10 +11,13 @@ use lib $FindBin::RealBin;
 
 use File::Spec;
 use InstanceTest;
+use IPC::Cmd qw(can_run);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use ThreadTest::Cluster;
 use ThreadTest::Utils;
+
+plan skip_all => 'there is no C++ compiler' unless can_run('c++');
 
 # This stands for a directory of the system, which no module names.
 my $system_dir = library_dir() . '/system';

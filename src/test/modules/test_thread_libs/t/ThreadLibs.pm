@@ -130,12 +130,13 @@ sub leaks_nothing
 	$measure->();
 
 	# The figure is the whole process's, and can rise once, as when a
-	# background thread first works.  A leak raises it in every batch.
-	my ($bytes_before, $fds_before);
-	my ($bytes, $fds) = $measure->();
-	for (1 .. 3)
+	# background thread first works.  So one batch may be over the limit, but
+	# no more; the third is needed only if one of the first two was.
+	my ($bytes, $first_fds) = $measure->();
+	my ($fds, @growth);
+	for my $batch (1 .. 3)
 	{
-		($bytes_before, $fds_before) = ($bytes, $fds);
+		my $bytes_before = $bytes;
 		for (1 .. $runs)
 		{
 			$session->();
@@ -143,12 +144,13 @@ sub leaks_nothing
 		}
 		($bytes, $fds) = $measure->();
 		note "$name: ", $bytes - $bytes_before, " bytes in $runs runs";
-		last if ($bytes - $bytes_before) / $runs < $limit;
+		push @growth, ($bytes - $bytes_before) / $runs;
+		last if $batch == 2 && !grep { $_ >= $limit } @growth;
 	}
 	$monitor->quit;
 
-	cmp_ok(($bytes - $bytes_before) / $runs, '<', $limit, "$name: memory");
-	cmp_ok($fds - $fds_before, '<', $runs, "$name: descriptors");
+	cmp_ok((sort { $a <=> $b } @growth)[1], '<', $limit, "$name: memory");
+	cmp_ok($fds - $first_fds, '<', $runs, "$name: descriptors");
 	return;
 }
 

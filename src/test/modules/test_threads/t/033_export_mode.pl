@@ -10,6 +10,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use IPC::Cmd qw(can_run);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use ThreadTest::Cluster;
@@ -32,6 +33,7 @@ sub exported_modes
 is(exported_modes(), '644 644', 'without an ACL');
 SKIP:
 {
+	skip 'setfacl is not installed', 1 unless can_run('setfacl');
 	skip 'cannot set a default ACL', 1
 	  unless system_log('setfacl', '--default', '--modify=u::rwx,g::rwx,o::rwx', $dir) == 0;
 	is(exported_modes(), '666 644', 'with one, lo_export() keeps its own mode');
