@@ -25,6 +25,7 @@
 
 #include "lib/ilist.h"
 #include "storage/dsm_threads.h"
+#include "utils/sanitizer.h"
 
 /* Handles are random, apart from being even. */
 #define NUM_BUCKETS		251
@@ -84,6 +85,7 @@ share_mapping(dsm_handle handle, void *address, Size size)
 	mapping->refcount = 2;
 	mapping->address = address;
 	mapping->size = size;
+	SanitizerIgnoreRaces(address, size);
 
 	pthread_mutex_lock(&mappings_lock);
 	dlist_push_head(&buckets[handle % NUM_BUCKETS], &mapping->link);

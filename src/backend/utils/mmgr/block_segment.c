@@ -424,6 +424,7 @@ TrimBlockSegments(void)
 }
 
 #ifdef USE_ASSERT_CHECKING
+pg_attribute_unsanitized()
 bool
 BlockHasSize(void *block, size_t size)
 {

@@ -32,3 +32,10 @@
 #define PG_HAVE_ATOMIC_WRITE_U64
 #define pg_atomic_write_u64_impl(ptr, val) \
 	__atomic_store_n(&(ptr)->value, val, __ATOMIC_RELAXED)
+
+/* The processor sees a release here, and the sanitizer does not. */
+#define pg_atomic_clear_flag_impl(ptr) \
+	do { \
+		pg_memory_barrier_impl(); \
+		__atomic_store_n(&(ptr)->value, 0, __ATOMIC_RELAXED); \
+	} while (0)

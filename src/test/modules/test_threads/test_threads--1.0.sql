@@ -42,6 +42,9 @@ CREATE FUNCTION test_threads_churn(seed int, steps int) RETURNS int
 CREATE FUNCTION test_threads_scatter(megabytes int) RETURNS void
 	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_threads_misuse(how text) RETURNS void
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_verify_scattered() RETURNS int
 	AS '$libdir/test_threads_scale' LANGUAGE C;
 

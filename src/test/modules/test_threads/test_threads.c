@@ -141,6 +141,20 @@ test_threads_release_files(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+extern size_t __sanitizer_get_current_allocated_bytes(void);
+
+#define malloc_bytes_in_use() __sanitizer_get_current_allocated_bytes()
+#else
+static size_t
+malloc_bytes_in_use(void)
+{
+	struct mallinfo2 info = mallinfo2();
+
+	return info.uordblks + info.hblkhd;
+}
+#endif
+
 /*
  * How many bytes has the whole process got from malloc() and not freed?
  */
@@ -148,9 +162,7 @@ PG_FUNCTION_INFO_V1(test_threads_heap_in_use);
 Datum
 test_threads_heap_in_use(PG_FUNCTION_ARGS)
 {
-	struct mallinfo2 info = mallinfo2();
-
-	PG_RETURN_INT64((int64) (info.uordblks + info.hblkhd + BlockPoolBytesInUse()));
+	PG_RETURN_INT64((int64) (malloc_bytes_in_use() + BlockPoolBytesInUse()));
 }
 
 /*

@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "storage/lwlock.h"
 #include "utils/block_pool.h"
+#include "utils/builtins.h"
 #include "utils/dsa.h"
 #include "utils/guc_tables.h"
 #include "utils/hsearch.h"
@@ -151,6 +152,31 @@ test_threads_verify_scattered(PG_FUNCTION_ARGS)
 	for (int i = 0; i < nscattered; i++)
 		verify(&scattered[i], scattered[i].size);
 	PG_RETURN_INT32(nscattered);
+}
+
+/*
+ * Do something with a block that AddressSanitizer should report.
+ */
+PG_FUNCTION_INFO_V1(test_threads_misuse);
+Datum
+test_threads_misuse(PG_FUNCTION_ARGS)
+{
+	char	   *how = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	size_t		size = ALLOCSET_DEFAULT_INITSIZE;
+	char	   *block = block_alloc(size);
+	volatile char *bytes = block;
+
+	if (block == NULL)
+		elog(ERROR, "out of memory");
+
+	if (strcmp(how, "overflow") == 0)
+		bytes[size] = 0;
+	block_free(block, size);
+	if (strcmp(how, "stale") == 0)
+		bytes[size / 2] = 0;
+	if (strcmp(how, "orphan") == 0)
+		(void) AllocSetContextCreate(NULL, "orphan", ALLOCSET_SMALL_SIZES);
+	PG_RETURN_VOID();
 }
 
 /*

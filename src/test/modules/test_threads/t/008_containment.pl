@@ -112,6 +112,15 @@ $node->adjust_conf('postgresql.conf', 'authentication_timeout', undef);
 $node->reload_and_wait;
 unharmed('silent clients');
 
+if (sanitized())
+{
+  SKIP: { skip 'a sanitizer cannot run out of memory', 1; }
+	is($node->server_pid, $server, 'the server has never restarted');
+	$node->stop;
+	done_testing();
+	exit;
+}
+
 # Call a function while the server has only $spare bytes of memory left.
 sub with_memory
 {

@@ -112,8 +112,12 @@ my $after = run($connections);
 
 cmp_ok($after->{$_}, '<=', $before->{$_}, "no more $_")
   foreach qw(descriptors timers);
-cmp_ok($after->{resident} - $before->{resident},
-	'<', 10_000_000, 'resident memory has grown by less than 10 MB');
+SKIP:
+{
+	skip 'a sanitizer keeps memory resident', 1 if sanitized();
+	cmp_ok($after->{resident} - $before->{resident},
+		'<', 10_000_000, 'resident memory has grown by less than 10 MB');
+}
 
 # Allow for malloc()'s caches, and 10 MB in 100,000 connections.
 cmp_ok(

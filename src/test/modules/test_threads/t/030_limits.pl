@@ -221,13 +221,19 @@ foreach my $case ([ nproc => 1, 'RLIMIT_NPROC' ], [ as => $mapped / 2, 'RLIMIT_A
 	my ($resource, $value, $name) = @$case;
 	my $before = `prlimit --pid $pid --$resource -o SOFT --noheadings` =~ s/\s//gr;
 
-	system_or_bail('prlimit', "--pid=$pid", "--$resource=$value:");
-	($message, @silent) = flood();
-	system_or_bail('prlimit', "--pid=$pid", "--$resource=$before:");
-	like($message, qr/could not fork new process for connection: .*\n.*$name/,
-		"a thread that cannot be created for $name");
-	$_->hang_up foreach @silent;
-	is(write_wal($session), 0, 'harms no other');
+  SKIP:
+	{
+		skip 'a sanitizer cannot run out of memory', 2
+		  if $resource eq 'as' && sanitized();
+
+		system_or_bail('prlimit', "--pid=$pid", "--$resource=$value:");
+		($message, @silent) = flood();
+		system_or_bail('prlimit', "--pid=$pid", "--$resource=$before:");
+		like($message, qr/could not fork new process for connection: .*\n.*$name/,
+			"a thread that cannot be created for $name");
+		$_->hang_up foreach @silent;
+		is(write_wal($session), 0, 'harms no other');
+	}
 }
 $node->stop;
 

@@ -38,8 +38,11 @@ sub memory_returns
 {
 	my ($name) = @_;
 
-	wait_until($name, sub { resident_mb() < $idle + 30 });
-	pass($name);
+  SKIP:
+	{
+		skip 'a sanitizer keeps memory resident', 1 if sanitized();
+		ok(wait_until($name, sub { resident_mb() < $idle + 30 }), $name);
+	}
 	return;
 }
 
@@ -74,5 +77,28 @@ like($main->query('SELECT test_threads_churn(5, 2000)'),
 is($main->query('SELECT test_threads_verify_scattered()'),
 	256, 'with no harm to their neighbors');
 $node->stop;
+
+if (sanitized() eq 'address')
+{
+	my %reports = (
+		overflow => qr/use-after-poison .* in test_threads_misuse/,
+		stale => qr/use-after-poison .* in test_threads_misuse/,
+		orphan => qr/a memory context has outlived its thread/);
+
+	# These reports are expected, so they go to the server's log.
+	local $ENV{ASAN_OPTIONS} = ($ENV{ASAN_OPTIONS} // '') . ':log_path=stderr';
+	$node->append_conf('postgresql.conf', 'restart_after_crash = on');
+
+	foreach my $misuse (sort keys %reports)
+	{
+		my $offset = $node->log_size;
+
+		$node->start;
+		$node->psql('postgres', "SELECT test_threads_misuse('$misuse')");
+		ok($node->wait_for_log($reports{$misuse}, $offset),
+			"AddressSanitizer sees the misuse \"$misuse\"");
+		$node->stop('immediate');
+	}
+}
 
 done_testing();

@@ -172,6 +172,10 @@ sub usage
 	my @mappings =
 	  slurp_file("/proc/$pid/smaps") =~ /^VmFlags:(?!.* wr .* (?:hg|nh) )/mg;
 
+	# A sanitizer's private mappings cannot be told from the server's.
+	@mappings = slurp_file("/proc/$pid/maps") =~ m{ /}g
+	  if $self->{_sanitized} //= sanitized();
+
 	return {
 		heap => $monitor->query_safe('SELECT test_threads_heap_in_use()'),
 		resident => 1024 * (proc_status($pid, 'RssAnon') =~ s/ kB//r),

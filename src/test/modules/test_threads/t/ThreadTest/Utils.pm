@@ -17,7 +17,8 @@ use Test::More;
 use Time::HiRes qw(usleep);
 
 our @EXPORT = qw(certificate_dir children_of have_locale is_running open_files
-  proc_status require_threads signal_thread ssl_allowed threaded wait_until);
+  proc_status require_threads sanitized signal_thread ssl_allowed threaded
+  wait_until);
 
 # The value of "multithreaded" given this configuration
 sub _mode
@@ -45,6 +46,15 @@ sub require_threads
 {
 	plan skip_all => 'testing "multithreaded = off"' unless $threaded;
 	return;
+}
+
+# The sanitizer that the server is built with, or an empty string.  It maps and
+# touches much memory of its own, and ends the process when it can get no more.
+sub sanitized
+{
+	my ($flags) = run_command([ 'pg_config', '--cflags' ]);
+
+	return $flags =~ /-fsanitize=(\S+)/ ? $1 : '';
 }
 
 sub have_locale
