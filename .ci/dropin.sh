@@ -10,11 +10,8 @@ find_server_user
 ours=$build/install
 vanilla=$build/reference/install
 
-# Install again only if the source has changed since an earlier step did.
-if [ ! -x "$ours/bin/postgres" ] || [ -n "$(find "$build/source" -type f -newer "$ours/bin/postgres")" ]; then
-	make -s -C "$root" stage
-fi
-need_reference
+install_once stage
+install_once reference
 
 work=$(mktemp -d /tmp/dropin.XXXXXX)
 make_server_dir "$work"

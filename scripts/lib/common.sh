@@ -173,17 +173,19 @@ usual_suites()
 
 # Have the checks that follow use one build with all the optional libraries, and
 # "scripts/build reference" as vanilla, and skip no test unnoticed.  The suites
-# named here listen on 127.0.0.1, and so run only on request.
+# named here listen on 127.0.0.1, and so run only on request.  $1 is a
+# directory that lasts as long as the run.
 share_test_builds()
 {
+	export RUN_DIRECTORY="$1"
 	export TEST_BUILD=libs VANILLA_PREFIX="$build/reference/install" STRICT=1
 	export PG_TEST_EXTRA='kerberos ldap ssl'
 }
 
-# Make the build of vanilla that share_test_builds names, unless it is there.
-need_reference()
+# Build and install "stage" or "reference", unless this run already has.
+install_once()
 {
-	[ -x "$build/reference/install/bin/postgres" ] || "$root/scripts/build" reference install-world-bin
+	[ -e "$RUN_DIRECTORY/$1" ] || { "$root/scripts/build" "$1" install-world-bin && touch "$RUN_DIRECTORY/$1"; }
 }
 
 # Put ccache in the compilers' place on PATH.  Naming it in CC would oblige

@@ -66,6 +66,9 @@ for my $record (sort split /\n/, slurp($results))
 	}
 }
 
+push @problems, "no suite ran\n"
+  unless $count{passed} + $count{failed} + $count{skipped};
+
 print "\n", @skips, @problems;
 printf "scripts: %d skipped, %d skipped in part\n",
   @count{qw(skip-all skip-some)};

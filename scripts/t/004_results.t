@@ -71,4 +71,7 @@ like(
 	qr/^failed c\n.*\nsuites: 2 passed, 1 failed, 1 skipped\n\z/m,
 	'and fails the summary');
 
+spew('run/results', '');
+like(succeeds("! $summarize"), qr/^no suite ran$/m, 'an empty run fails');
+
 done_testing();

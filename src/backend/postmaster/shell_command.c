@@ -38,6 +38,7 @@
 #include "port/atomics.h"
 #include "postmaster/shell_command.h"
 #include "storage/session_fd.h"
+#include "utils/sanitizer.h"
 #include "utils/thread_libc.h"
 
 #ifdef USE_THREADED_SERVER
@@ -70,6 +71,7 @@ InitShellCommands(void)
 					PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (commands == MAP_FAILED)
 		elog(FATAL, "could not map the list of shell commands: %m");
+	SanitizerIgnoreRaces(commands, MAX_SHELL_COMMANDS * sizeof(ShellCommand));
 }
 
 /*

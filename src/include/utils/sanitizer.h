@@ -30,6 +30,18 @@ extern void AnnotateBenignRaceSized(const char *file, int line,
 #define SanitizerIgnoreRaces(start, size) ((void) 0)
 #endif
 
+/*
+ * Tell ThreadSanitizer, which does not see barriers, that what we do next comes
+ * after all that others did before their last exchange of this atomic variable.
+ */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+
+#define SanitizerAcquire(variable) __tsan_acquire(variable)
+#else
+#define SanitizerAcquire(variable) ((void) 0)
+#endif
+
 /* Report leaked memory, which LeakSanitizer would not do at _exit(). */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>

@@ -17,11 +17,13 @@ include $(top_builddir)/src/Makefile.global
 
 all:
 
-# A server that can only fork has nothing to share by accident.
+# A server that can only fork has nothing to share by accident.  If we cannot tell,
+# the checks run.
 if_threads = @if printf '%s\n' '\#include "c.h"' \
-	'\#if defined(USE_THREADED_SERVER) && VARIABLES_ANNOTATED' has_threads '\#endif' | \
-	$(CPP) $(CPPFLAGS) - | grep -qx has_threads; \
-	then echo '$(1)' && $(1); else echo '$@: this build has no threads'; fi
+	'\#if defined(USE_THREADED_SERVER)' 'threads VARIABLES_ANNOTATED' \
+	'\#else' 'threads false' '\#endif' | \
+	$(CPP) $(CPPFLAGS) -P - | grep -v '^\#' | tr -d ' \n' | grep -qE 'threads(false|0)$$'; \
+	then echo '$@: this build has no threads'; else echo '$(1)' && $(1); fi
 
 check: check-binaries check-calls check-tap
 

@@ -40,6 +40,7 @@ postmaster_guc int shared_fd_cache_size = -1;
 #include "storage/procnumber.h"
 #include "storage/session_fd.h"
 #include "utils/injection_point.h"
+#include "utils/sanitizer.h"
 
 /* How many files may be open; zero if there is no cache */
 static_singleton int FdCacheBudget = 0;
@@ -341,6 +342,7 @@ pin_if_open(FdCacheEntry *entry)
 		FdPinSet((int) fd);
 		if (pg_atomic_read_u32(&entry->fd) == fd)
 		{
+			SanitizerAcquire(&entry->fd);
 			FdCacheGrantCredit(entry, FDCACHE_READ_CREDIT);
 			FdPinCountHit();
 			return (int) fd;

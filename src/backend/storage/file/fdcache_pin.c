@@ -86,8 +86,12 @@ hand_over(pg_atomic_uint32 *pin, int fd)
 {
 	uint32		expected = PinOf(fd);
 
-	return pg_atomic_read_u32(pin) == expected &&
-		pg_atomic_compare_exchange_u32(pin, &expected, expected | PIN_MUST_CLOSE);
+	if (pg_atomic_read_u32(pin) == expected &&
+		pg_atomic_compare_exchange_u32(pin, &expected, expected | PIN_MUST_CLOSE))
+		return true;
+
+	SanitizerAcquire(pin);
+	return false;
 }
 
 /*

@@ -37,6 +37,9 @@
 /* in libc, as required by the C++ ABI */
 extern int	__cxa_atexit(void (*function) (void *), void *arg, void *dso);
 
+/* The server's own value for the last argument, from the compiler's runtime */
+extern static_singleton void *__dso_handle;
+
 /* The minimum that POSIX allows */
 #define MAX_KEYS	128
 
@@ -92,9 +95,22 @@ int
 AtInstanceExit(void (*function) (void *), void *arg, void *dso)
 {
 	if (!IsChildThread)
-		return __cxa_atexit(function, arg, NULL);
+		return __cxa_atexit(function, arg, &__dso_handle);
 	on_thread_exit(function, arg);
 	return 0;
+}
+
+static void
+call_exit_handler(void *function)
+{
+	((void (*) (void)) function) ();
+}
+
+/* glibc links this into each library, but a sanitizer's runtime exports it. */
+static int
+standin_atexit(void (*function) (void))
+{
+	return AtInstanceExit(call_exit_handler, (void *) function, NULL);
 }
 
 /* An instance never forks. */
@@ -397,6 +413,7 @@ const StandIn LibcStandIns[] = {
 	{"exit", proc_exit},
 	{"_exit", pg_quick_exit},
 	{"_Exit", pg_quick_exit},
+	{"atexit", standin_atexit},
 	{"__cxa_atexit", AtInstanceExit},
 	{"__cxa_thread_atexit", AtInstanceExit},
 	{"__cxa_thread_atexit_impl", AtInstanceExit},

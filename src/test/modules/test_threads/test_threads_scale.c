@@ -12,9 +12,12 @@
  */
 #include "postgres.h"
 
+#include <pthread.h>
+
 #include "common/pg_prng.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "port/atomics.h"
 #include "storage/lwlock.h"
 #include "utils/block_pool.h"
 #include "utils/builtins.h"
@@ -154,16 +157,58 @@ test_threads_verify_scattered(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(nscattered);
 }
 
+#ifdef USE_BLOCK_POOL
+static void
+use_pool(void)
+{
+	void	   *block = BlockPoolAlloc(ALLOCSET_DEFAULT_INITSIZE);
+
+	if (block != NULL)
+		BlockPoolFree(block, ALLOCSET_DEFAULT_INITSIZE);
+}
+
+/* The block starts with a flag, and the byte in dispute follows that. */
+static void *
+write_after_other_thread(void *block)
+{
+	while (pg_atomic_read_u32(block) == 0)
+		pg_usleep(1000);
+	use_pool();
+	((volatile char *) block)[sizeof(int64)] = 2;
+	return NULL;
+}
+
 /*
- * Do something with a block that AddressSanitizer should report.
+ * Have two threads write to a block, with nothing between them but their use
+ * of the pool.  That must not count as synchronization.
+ */
+static void
+race_for(void *block)
+{
+	pthread_t	thread;
+
+	use_pool();
+	pg_atomic_init_u32(block, 0);
+	if (pthread_create(&thread, NULL, write_after_other_thread, block) != 0)
+		elog(ERROR, "could not start a thread");
+	((volatile char *) block)[sizeof(int64)] = 1;
+	use_pool();
+	pg_atomic_write_u32(block, 1);
+	pthread_join(thread, NULL);
+}
+#endif
+
+/*
+ * Do something with a block that a sanitizer should report.
  */
 PG_FUNCTION_INFO_V1(test_threads_misuse);
 Datum
 test_threads_misuse(PG_FUNCTION_ARGS)
 {
+#ifdef USE_BLOCK_POOL
 	char	   *how = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	size_t		size = ALLOCSET_DEFAULT_INITSIZE;
-	char	   *block = block_alloc(size);
+	char	   *block = BlockPoolAlloc(size);
 	volatile char *bytes = block;
 
 	if (block == NULL)
@@ -171,11 +216,14 @@ test_threads_misuse(PG_FUNCTION_ARGS)
 
 	if (strcmp(how, "overflow") == 0)
 		bytes[size] = 0;
-	block_free(block, size);
+	if (strcmp(how, "race") == 0)
+		race_for(block);
+	BlockPoolFree(block, size);
 	if (strcmp(how, "stale") == 0)
 		bytes[size / 2] = 0;
 	if (strcmp(how, "orphan") == 0)
 		(void) AllocSetContextCreate(NULL, "orphan", ALLOCSET_SMALL_SIZES);
+#endif
 	PG_RETURN_VOID();
 }
 

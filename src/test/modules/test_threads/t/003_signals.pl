@@ -61,8 +61,7 @@ foreach my $case (
 }
 
 my $session = $node->session;
-$session->send_query(
-	"DO 'BEGIN RAISE NOTICE ''spinning''; LOOP END LOOP; END'")->read_message;
+$session->send_query($busy_loop)->read_message;
 only($session->cancel, "$canceled user request", 'cancel of a busy loop');
 
 is($admin->query('SELECT pg_terminate_backend(' . $session->pid . ', 500000)'),

@@ -394,8 +394,7 @@ my $vacuum = $primary->block(
 	$primary->session(vacuum_cost_delay => 100, vacuum_cost_limit => 1),
 	'VACUUM slow', 'VacuumDelay');
 my $busy = $primary->session;
-$busy->send_query("DO 'BEGIN RAISE NOTICE ''spinning''; LOOP END LOOP; END'")
-  ->read_message;
+$busy->send_query($busy_loop)->read_message;
 
 $primary->kill9;
 is( $idle->answer,

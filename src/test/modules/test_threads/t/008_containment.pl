@@ -50,6 +50,9 @@ $session->query_safe(
 );
 my ($rlimit) =
   slurp_file("/proc/$server/limits") =~ /^Max stack size +(\d+)/m;
+
+# ThreadSanitizer has a stack of its own, with room for fewer calls.
+undef $rlimit if sanitized() eq 'thread';
 foreach my $depth (100, 2048,
 	$rlimit && $rlimit <= 2**24 ? $rlimit / 1024 - 512 : ())
 {

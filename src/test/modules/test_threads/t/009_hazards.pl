@@ -226,7 +226,8 @@ like(
 	'FATAL does not wait for a stalled COPY');
 is($admin->query("COPY t TO PROGRAM 'cat >/dev/null'"),
 	'', 'nor does another program');
-$reader->cancel->answer;
+kill 'TERM', grep { proc_status($_, 'Name') eq 'sleep' } children_of($server);
+$reader->answer;
 
 # Files for the user get a laxer mode, which must not involve the umask.
 # Opening a FIFO blocks at the very point where it would be changed.

@@ -80,17 +80,23 @@ sub started_program
 	return $pid;
 }
 
-my ($bystander, $spared) = start_program();
-foreach my $function (qw(pg_cancel_backend pg_terminate_backend))
+SKIP:
 {
-	my ($owner, $pid) = start_program();
+	skip 'ThreadSanitizer holds signals back during fread()', 4
+	  if sanitized() eq 'thread';
 
-	$session->query_safe("SELECT $function(" . $owner->pid . ')');
-	like($owner->answer, qr/^(?:ERROR|FATAL): /, "$function ends a COPY");
-	wait_until('its program is gone', sub { !is_running($pid) });
-	ok(is_running($spared), 'and the program of that session alone');
+	my ($bystander, $spared) = start_program();
+	foreach my $function (qw(pg_cancel_backend pg_terminate_backend))
+	{
+		my ($owner, $pid) = start_program();
+
+		$session->query_safe("SELECT $function(" . $owner->pid . ')');
+		like($owner->answer, qr/^(?:ERROR|FATAL): /, "$function ends a COPY");
+		wait_until('its program is gone', sub { !is_running($pid) });
+		ok(is_running($spared), 'and the program of that session alone');
+	}
+	$bystander->cancel->answer;
 }
-$bystander->cancel->answer;
 
 # Archiving, and recovery from the archive
 $node->backup('backup');

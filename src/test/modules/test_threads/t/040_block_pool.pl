@@ -78,27 +78,30 @@ is($main->query('SELECT test_threads_verify_scattered()'),
 	256, 'with no harm to their neighbors');
 $node->stop;
 
-if (sanitized() eq 'address')
+# What a sanitizer, if there is one, must report for each misuse of a block
+my $poisoned = qr/use-after-poison .* in test_threads_misuse/;
+my $reports = {
+	address => {
+		overflow => $poisoned,
+		stale => $poisoned,
+		orphan => qr/a memory context has outlived its thread/
+	},
+	thread => { race => qr/data race .* in write_after_other_thread/ },
+}->{ sanitized() } // {};
+
+# These reports are expected, so they go to the server's log.
+$ENV{$_} .= ':log_path=stderr' foreach qw(ASAN_OPTIONS TSAN_OPTIONS);
+$node->append_conf('postgresql.conf', 'restart_after_crash = on');
+
+foreach my $misuse (sort keys %$reports)
 {
-	my %reports = (
-		overflow => qr/use-after-poison .* in test_threads_misuse/,
-		stale => qr/use-after-poison .* in test_threads_misuse/,
-		orphan => qr/a memory context has outlived its thread/);
+	my $offset = $node->log_size;
 
-	# These reports are expected, so they go to the server's log.
-	local $ENV{ASAN_OPTIONS} = ($ENV{ASAN_OPTIONS} // '') . ':log_path=stderr';
-	$node->append_conf('postgresql.conf', 'restart_after_crash = on');
-
-	foreach my $misuse (sort keys %reports)
-	{
-		my $offset = $node->log_size;
-
-		$node->start;
-		$node->psql('postgres', "SELECT test_threads_misuse('$misuse')");
-		ok($node->wait_for_log($reports{$misuse}, $offset),
-			"AddressSanitizer sees the misuse \"$misuse\"");
-		$node->stop('immediate');
-	}
+	$node->start;
+	$node->psql('postgres', "SELECT test_threads_misuse('$misuse')");
+	ok($node->wait_for_log($reports->{$misuse}, $offset),
+		"the sanitizer sees the misuse \"$misuse\"");
+	$node->stop('immediate');
 }
 
 done_testing();

@@ -135,9 +135,10 @@ sub is_settled
 {
 	my ($self, $monitor, $count) = @_;
 
-	# The postmaster's thread is the one that is not in the view.
+	# The postmaster's thread is not in the view, nor is ThreadSanitizer's own.
+	my $others = sanitized() eq 'thread' ? 2 : 1;
 	return $monitor->query_safe(
-		'SELECT count(*) + 1, count(client_port) FROM pg_stat_activity') eq
+		"SELECT count(*) + $others, count(client_port) FROM pg_stat_activity") eq
 	  proc_status($monitor->pid, 'Threads') . "|$count";
 }
 
@@ -173,8 +174,7 @@ sub usage
 	  slurp_file("/proc/$pid/smaps") =~ /^VmFlags:(?!.* wr .* (?:hg|nh) )/mg;
 
 	# A sanitizer's private mappings cannot be told from the server's.
-	@mappings = slurp_file("/proc/$pid/maps") =~ m{ /}g
-	  if $self->{_sanitized} //= sanitized();
+	@mappings = slurp_file("/proc/$pid/maps") =~ m{ /}g if sanitized();
 
 	return {
 		heap => $monitor->query_safe('SELECT test_threads_heap_in_use()'),

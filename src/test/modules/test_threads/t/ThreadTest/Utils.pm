@@ -18,7 +18,12 @@ use Time::HiRes qw(usleep);
 
 our @EXPORT = qw(certificate_dir children_of have_locale is_running open_files
   proc_status require_threads sanitized signal_thread ssl_allowed threaded
-  wait_until);
+  wait_until $busy_loop);
+
+# This sends a notice, and then never waits.  It reads the clock because
+# ThreadSanitizer holds a signal back until the next call of the C library.
+our $busy_loop = q{DO 'BEGIN RAISE NOTICE ''spinning'';
+	WHILE clock_timestamp() IS NOT NULL LOOP END LOOP; END'};
 
 # The value of "multithreaded" given this configuration
 sub _mode
@@ -30,7 +35,7 @@ sub _mode
 	  [0];
 }
 
-my $threaded;
+my ($threaded, $cflags);
 
 INIT
 {
@@ -48,13 +53,12 @@ sub require_threads
 	return;
 }
 
-# The sanitizer that the server is built with, or an empty string.  It maps and
-# touches much memory of its own, and ends the process when it can get no more.
+# "address" or "thread" if the server has that sanitizer, else an empty string.
+# Both use much memory of their own, and end the process if they can get no more.
 sub sanitized
 {
-	my ($flags) = run_command([ 'pg_config', '--cflags' ]);
-
-	return $flags =~ /-fsanitize=(\S+)/ ? $1 : '';
+	$cflags //= (run_command([ 'pg_config', '--cflags' ]))[0];
+	return $cflags =~ /-fsanitize=\S*\b(address|thread)\b/ ? $1 : '';
 }
 
 sub have_locale
