@@ -34,6 +34,7 @@
 #include "libpq/pqsignal.h"
 #include "postmaster/launch_thread.h"
 #include "postmaster/pm_snapshot.h"
+#include "postmaster/shell_command.h"
 #include "postmaster/thread_crash.h"
 #include "postmaster/thread_limits.h"
 #include "postmaster/thread_signal.h"
@@ -203,6 +204,7 @@ ExitChildThread(int code)
 
 	ReleaseThreadLocale();
 	RunThreadExitCallbacks();
+	ReleaseShellCommands();
 	ReleaseSessionHandles();
 	CloseThreadDescriptors();
 

@@ -7,11 +7,8 @@
  * command ends, and popen() needs SIGPIPE reset around it; either would hit
  * all other threads.  A thread therefore spawns the shell by itself.
  *
- * A backend process shares a process group with its commands, so that a
- * cancel or termination reaches them too.  A thread instead puts each command
- * in a group of its own, and passes such signals on.  The groups are listed
- * in memory that the supervisor shares, so that it can end them after a
- * crash.
+ * The shell is a child of the session, with its environment and in its process
+ * group; see postmaster/session_process.h.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -24,179 +21,53 @@
 
 #ifdef USE_THREADED_SERVER
 #include <fcntl.h>
-#include <locale.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #endif
 
+#include "lib/ilist.h"
 #include "libpq/pqsignal.h"
 #include "miscadmin.h"
-#include "port/atomics.h"
+#include "postmaster/session_process.h"
 #include "postmaster/shell_command.h"
 #include "storage/session_fd.h"
-#include "utils/sanitizer.h"
+#include "utils/session_malloc.h"
 #include "utils/thread_libc.h"
 
 #ifdef USE_THREADED_SERVER
 
-/* The most commands that can run at once, in the whole server */
-#define MAX_SHELL_COMMANDS	16384
-
 /* Programs that use select() rely on the usual limit on open files. */
 #define RESTORE_LIMIT		"ulimit -Sn " UINT64_FORMAT "; "
 
+/* A command that runs beside its thread */
 typedef struct ShellCommand
 {
-	pg_atomic_uint32 owner;		/* thread ID, or 0 if the entry is free */
-	volatile pid_t pid;			/* of the shell and its group, or 0 */
+	dlist_node	link;			/* in open_commands */
+	pid_t		pid;
 	FILE	   *stream;			/* from pg_popen(), or NULL */
+	struct stat pipe;			/* what the stream writes to or reads */
 } ShellCommand;
 
-static static_singleton ShellCommand *commands;
-
-/* This thread's entries, if any, are among this many first ones. */
-static session_local volatile sig_atomic_t my_command_range;
+static session_local dlist_head open_commands;
 
 /*
- * Create the list of commands, in the supervisor.
+ * Start a shell as part of a launch, and end the launch.  "actions" may be NULL.
+ * Returns the pid, or -1 with errno set.
  */
-void
-InitShellCommands(void)
-{
-	commands = mmap(NULL, MAX_SHELL_COMMANDS * sizeof(ShellCommand),
-					PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (commands == MAP_FAILED)
-		elog(FATAL, "could not map the list of shell commands: %m");
-	SanitizerIgnoreRaces(commands, MAX_SHELL_COMMANDS * sizeof(ShellCommand));
-}
-
-/*
- * Pass a signal on to the commands of this thread.  Async-signal-safe.
- */
-void
-SignalMyShellCommands(int signo)
-{
-	for (int i = 0; i < my_command_range; i++)
-	{
-		if (pg_atomic_read_u32(&commands[i].owner) == MyProcPid && commands[i].pid > 0)
-			(void) kill(-commands[i].pid, signo);
-	}
-}
-
-/*
- * End the commands of a server process that is gone, in the supervisor.  One
- * of them may be writing the very file that recovery is about to restore.
- */
-void
-KillOrphanedShellCommands(void)
-{
-	for (int i = 0; i < MAX_SHELL_COMMANDS; i++)
-	{
-		if (pg_atomic_read_u32(&commands[i].owner) == 0)
-			continue;
-		if (commands[i].pid > 1)
-			(void) kill(-commands[i].pid, SIGKILL);
-		commands[i].pid = 0;
-		pg_atomic_write_u32(&commands[i].owner, 0);
-	}
-}
-
-static ShellCommand *
-claim_command(void)
-{
-	for (int i = 0; i < MAX_SHELL_COMMANDS; i++)
-	{
-		uint32		unowned = 0;
-
-		if (pg_atomic_compare_exchange_u32(&commands[i].owner, &unowned, MyProcPid))
-		{
-			my_command_range = Max(my_command_range, i + 1);
-			commands[i].stream = NULL;
-			return &commands[i];
-		}
-	}
-	errno = EAGAIN;
-	return NULL;
-}
-
-static void
-release_command(ShellCommand *cmd)
-{
-	cmd->pid = 0;
-	pg_atomic_write_membarrier_u32(&cmd->owner, 0);
-}
-
-/*
- * Build the environment that a command would inherit from a backend process,
- * which exports its locale.  Allocates in the current memory context.
- */
-static char **
-command_environment(void)
-{
-	static const struct
-	{
-		int			category;
-		const char *prefix;
-	}			exported[] =
-	{
-		{LC_COLLATE, "LC_COLLATE="},
-		{LC_CTYPE, "LC_CTYPE="},
-		{LC_MESSAGES, "LC_MESSAGES="},
-	};
-	char	  **envp;
-	int			count = 0;
-
-	while (environ[count])
-		count++;
-	envp = palloc0_array(char *, count + 1);
-
-	/* main() has set each of these variables */
-	for (int i = 0; i < count; i++)
-	{
-		for (int j = 0; j < lengthof(exported); j++)
-		{
-			if (strncmp(environ[i], exported[j].prefix, strlen(exported[j].prefix)) == 0)
-				envp[i] = psprintf("%s%s", exported[j].prefix,
-								   pg_setlocale(exported[j].category, NULL));
-		}
-		if (envp[i] == NULL)
-			envp[i] = pstrdup(environ[i]);
-	}
-	return envp;
-}
-
-static void
-free_environment(char **envp)
-{
-	for (int i = 0; envp[i]; i++)
-		pfree(envp[i]);
-	pfree(envp);
-}
-
-/*
- * Start a shell, with "fd" as its descriptor "target_fd" unless that is -1.
- * Returns NULL with errno set on failure.
- */
-static ShellCommand *
-spawn_command(const char *command, char **envp, int fd, int target_fd)
+static pid_t
+spawn_shell(ChildLaunch *launch, const char *command,
+			const posix_spawn_file_actions_t *actions, bool awaited)
 {
 	char		prelude[80];
 	char	   *argv[] = {"sh", "-c", prelude, unconstify(char *, command), NULL};
-	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attr;
 	sigset_t	signals;
-	sigset_t	save_mask;
-	ShellCommand *cmd;
 	pid_t		pid;
-	int			err = 0;
-
-	cmd = claim_command();
-	if (cmd == NULL)
-		return NULL;
+	int			err;
 
 	snprintf(prelude, sizeof(prelude),
 			 RESTORE_LIMIT "exec /bin/sh -c \"$0\" sh",
@@ -205,10 +76,39 @@ spawn_command(const char *command, char **envp, int fd, int target_fd)
 	posix_spawnattr_init(&attr);
 	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETPGROUP |
 							 POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+	posix_spawnattr_setpgroup(&attr, launch->group_id);
 	sigfillset(&signals);
 	posix_spawnattr_setsigdefault(&attr, &signals);
 	sigemptyset(&signals);
 	posix_spawnattr_setsigmask(&attr, &signals);
+
+	if (awaited)
+		CountAwaitedCommands(1);
+	err = posix_spawn(&pid, "/bin/sh", actions, &attr, argv, launch->envp);
+	posix_spawnattr_destroy(&attr);
+
+	if (err != 0)
+	{
+		if (awaited)
+			CountAwaitedCommands(-1);
+		pid = -1;
+		errno = err;
+	}
+	EndChildLaunch(launch, pid);
+	return pid;
+}
+
+/*
+ * Start a shell that has only the standard descriptors, with "fd" as its
+ * "target_fd" unless that is -1.  Returns the pid, or -1 with errno set.
+ */
+static pid_t
+spawn_command(const char *command, int fd, int target_fd, bool awaited)
+{
+	posix_spawn_file_actions_t actions;
+	ChildLaunch launch;
+	pid_t		pid = -1;
+	int			err = 0;
 
 	/* Other threads may have descriptors that are not close-on-exec. */
 	posix_spawn_file_actions_init(&actions);
@@ -217,85 +117,125 @@ spawn_command(const char *command, char **envp, int fd, int target_fd)
 	if (err == 0)
 		err = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 
-	/* Hold back signals until they can be passed on. */
-	sigfillset(&signals);
-	sigprocmask(SIG_SETMASK, &signals, &save_mask);
-	if (err == 0)
-		err = posix_spawn(&pid, "/bin/sh", &actions, &attr, argv, envp);
-	if (err == 0)
-		cmd->pid = pid;
-	sigprocmask(SIG_SETMASK, &save_mask, NULL);
+	if (err != 0)
+		errno = err;
+	else if (BeginChildLaunch(&launch))
+		pid = spawn_shell(&launch, command, &actions, awaited);
 
 	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attr);
-
-	if (err != 0)
-	{
-		release_command(cmd);
-		errno = err;
-		return NULL;
-	}
-	return cmd;
+	return pid;
 }
 
 /*
  * Wait for a command to end, and return its wait status, or -1.
  */
 static int
-finish_command(ShellCommand *cmd)
+finish_command(pid_t pid, bool awaited)
 {
-	pid_t		pid = cmd->pid;
 	siginfo_t	info;
 	int			status;
 
-	/* Stop signaling the pid before it can be given to someone else. */
-	while (waitid(P_PID, pid, &info, WEXITED | WNOWAIT) != 0 && errno == EINTR)
-		;
-	release_command(cmd);
-	return waitpid(pid, &status, 0) == pid ? status : -1;
+	/* Once the command has been reaped, its group may be gone. */
+	while (waitid(P_PID, pid, &info, WEXITED | WNOWAIT) != 0)
+	{
+		if (errno != EINTR)
+			return -1;
+	}
+	if (awaited)
+		CountAwaitedCommands(-1);
+	return session_waitpid(pid, &status, 0) == pid ? status : -1;
 }
 
 /*
- * Wait until a command ends, or until a signal handler sets *abandon.
+ * Wait until a command ends, or until a signal handler sets *abandon.  Signals
+ * are blocked, except while waiting, when "mask" applies.
  */
 static void
-await_command(const ShellCommand *cmd, const volatile sig_atomic_t *abandon)
+await_command(pid_t pid, const volatile sig_atomic_t *abandon, const sigset_t *mask)
 {
 	struct pollfd pfd = {.events = POLLIN};
-	sigset_t	save_mask;
 
-	pfd.fd = (int) syscall(SYS_pidfd_open, cmd->pid, 0);
+	pfd.fd = (int) syscall(SYS_pidfd_open, pid, 0);
 	if (pfd.fd < 0)
 		return;
 
-	sigprocmask(SIG_BLOCK, &BlockSig, &save_mask);
-	while (!*abandon && ppoll(&pfd, 1, NULL, &save_mask) < 0 && errno == EINTR)
+	while (!*abandon && ppoll(&pfd, 1, NULL, mask) < 0 && errno == EINTR)
 		;
-	sigprocmask(SIG_SETMASK, &save_mask, NULL);
 	close(pfd.fd);
 }
 
 static int
 thread_system(const char *command, const volatile sig_atomic_t *abandon)
 {
-	char	  **envp = command_environment();
-	ShellCommand *cmd = spawn_command(command, envp, -1, -1);
+	sigset_t	save_mask;
+	pid_t		pid = -1;
 
-	free_environment(envp);
+	/* Hold back signals until they can be passed on to the command. */
+	sigprocmask(SIG_BLOCK, &BlockSig, &save_mask);
+	if (abandon == NULL || !*abandon)
+		pid = spawn_command(command, -1, -1, true);
+	if (abandon && pid > 0)
+		await_command(pid, abandon, &save_mask);
+	sigprocmask(SIG_SETMASK, &save_mask, NULL);
+
+	/* The postmaster will reap the command. */
+	if (abandon && *abandon)
+		return W_EXITCODE(0, SIGTERM);
+
+	return pid > 0 ? finish_command(pid, true) : -1;
+}
+
+/*
+ * Start a command that runs beside this thread.  The arguments are those of
+ * spawn_command().  Returns NULL with errno set on failure.
+ */
+static ShellCommand *
+open_command(const char *command, int fd, int target_fd)
+{
+	ShellCommand *cmd = session_calloc(1, sizeof(ShellCommand));
+
 	if (cmd == NULL)
-		return -1;
+		return NULL;
 
-	if (abandon)
+	cmd->pid = spawn_command(command, fd, target_fd, false);
+	if (cmd->pid < 0)
 	{
-		await_command(cmd, abandon);
-		if (*abandon)
-		{
-			(void) kill(-cmd->pid, SIGTERM);
-			release_command(cmd);
-			return W_EXITCODE(0, SIGTERM);
-		}
+		session_free(cmd);
+		return NULL;
 	}
-	return finish_command(cmd);
+	dlist_push_head(&open_commands, &cmd->link);
+	return cmd;
+}
+
+/*
+ * Wait for such a command to end, and return its wait status, or -1.
+ */
+static int
+close_command(ShellCommand *cmd)
+{
+	pid_t		pid = cmd->pid;
+
+	dlist_delete(&cmd->link);
+	session_free(cmd);
+	return finish_command(pid, false);
+}
+
+/*
+ * Return this thread's command that has the given stream, or NULL.
+ */
+static ShellCommand *
+find_command(const FILE *stream)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &open_commands)
+	{
+		ShellCommand *cmd = dlist_container(ShellCommand, link, iter.cur);
+
+		if (stream != NULL && cmd->stream == stream)
+			return cmd;
+	}
+	return NULL;
 }
 
 static FILE *
@@ -304,30 +244,91 @@ thread_popen(const char *command, const char *mode)
 	/* the ends of a pipe are numbered like stdin and stdout */
 	int			ours = (mode[0] == 'r') ? STDIN_FILENO : STDOUT_FILENO;
 	int			theirs = 1 - ours;
-	char	  **envp = command_environment();
 	ShellCommand *cmd = NULL;
+	FILE	   *stream;
+	struct stat st;
 	int			fds[2];
+	int			save_errno;
 
-	if (pipe2(fds, O_CLOEXEC) == 0)
+	if (pipe2(fds, O_CLOEXEC) != 0)
+		return NULL;
+
+	stream = fdopen(fds[ours], mode);
+	if (stream && fstat(fds[ours], &st) == 0)
+		cmd = open_command(command, fds[theirs], theirs);
+	save_errno = errno;
+
+	close(fds[theirs]);
+	if (cmd)
 	{
-		FILE	   *stream = fdopen(fds[ours], mode);
-		int			save_errno;
-
-		if (stream)
-			cmd = spawn_command(command, envp, fds[theirs], theirs);
-		save_errno = errno;
-
-		close(fds[theirs]);
-		if (cmd)
-			cmd->stream = stream;
-		else if (stream)
-			fclose(stream);
-		else
-			close(fds[ours]);
-		errno = save_errno;
+		cmd->stream = stream;
+		cmd->pipe = st;
 	}
-	free_environment(envp);
-	return cmd ? cmd->stream : NULL;
+	else if (stream)
+		fclose(stream);
+	else
+		close(fds[ours]);
+	errno = save_errno;
+	return cmd ? stream : NULL;
+}
+
+/*
+ * Is this an open stream that this thread has from pg_popen()?  Only pg_pclose()
+ * may close such a one.
+ */
+bool
+IsCommandStream(FILE *stream)
+{
+	return find_command(stream) != NULL;
+}
+
+/*
+ * Flush and close a stream that a library has left open.  If the library has
+ * closed its descriptor, the number may by now be another session's.
+ */
+static void
+close_forgotten_stream(const ShellCommand *cmd)
+{
+	struct stat st;
+
+	if (fstat(fileno(cmd->stream), &st) != 0 ||
+		st.st_dev != cmd->pipe.st_dev || st.st_ino != cmd->pipe.st_ino)
+		cmd->stream->_fileno = -1;
+	(void) fclose(cmd->stream);
+}
+
+/*
+ * Do for this thread's commands what exit() does: flush and close their streams,
+ * without waiting for them to end.  Signals are blocked.
+ */
+void
+ReleaseShellCommands(void)
+{
+	if (!dlist_is_empty(&open_commands))
+	{
+		sigset_t	signals;
+		sigset_t	save_mask;
+
+		/* A command that does not read holds us up until a signal ends it. */
+		pqsignal(SIGINT, SIG_IGN);
+		pqsignal(SIGTERM, SIG_IGN);
+		sigemptyset(&signals);
+		sigaddset(&signals, SIGINT);
+		sigaddset(&signals, SIGTERM);
+		sigprocmask(SIG_UNBLOCK, &signals, &save_mask);
+
+		while (!dlist_is_empty(&open_commands))
+		{
+			ShellCommand *cmd = dlist_container(ShellCommand, link,
+												dlist_pop_head_node(&open_commands));
+
+			if (cmd->stream)
+				close_forgotten_stream(cmd);
+			session_free(cmd);
+		}
+		sigprocmask(SIG_SETMASK, &save_mask, NULL);
+	}
+	ReleaseSessionProcess();
 }
 
 /*
@@ -338,11 +339,7 @@ thread_popen(const char *command, const char *mode)
 void *
 StartHelperCommand(const char *command, int sock)
 {
-	char	  **envp = command_environment();
-	ShellCommand *cmd = spawn_command(command, envp, sock, STDIN_FILENO);
-
-	free_environment(envp);
-	return cmd;
+	return open_command(command, sock, STDIN_FILENO);
 }
 
 /*
@@ -354,7 +351,7 @@ EndHelperCommand(void *helper)
 	ShellCommand *cmd = helper;
 
 	(void) kill(cmd->pid, SIGKILL);
-	(void) finish_command(cmd);
+	(void) close_command(cmd);
 }
 
 #endif							/* USE_THREADED_SERVER */
@@ -363,8 +360,8 @@ EndHelperCommand(void *helper)
  * system(), after flushing stdio.
  *
  * A process may exit from a signal handler to get away from a command.  A
- * thread must not, so it can pass a flag for the handler to set.  The command
- * is then sent SIGTERM, and reported to have died of it without a wait.
+ * thread must not, so it can pass a flag for its handler of SIGTERM to set.  The
+ * command gets that signal too, and is reported to have died of it without a wait.
  */
 int
 pg_system(const char *command, const volatile sig_atomic_t *abandon)
@@ -418,21 +415,19 @@ int
 pg_pclose(FILE *stream)
 {
 #ifdef USE_THREADED_SERVER
-	for (int i = 0; i < my_command_range; i++)
-	{
-		if (pg_atomic_read_u32(&commands[i].owner) == MyProcPid &&
-			commands[i].stream == stream)
-		{
-			bool		flushed = (fclose(stream) == 0);
-			int			save_errno = errno;
-			int			status = finish_command(&commands[i]);
+	ShellCommand *cmd = find_command(stream);
 
-			/* as in glibc, a lost write is an error unless the command failed */
-			if (status != 0 || flushed)
-				return status;
-			errno = save_errno;
-			return -1;
-		}
+	if (cmd)
+	{
+		bool		flushed = (fclose(stream) == 0);
+		int			save_errno = errno;
+		int			status = close_command(cmd);
+
+		/* as in glibc, a lost write is an error unless the command failed */
+		if (status != 0 || flushed)
+			return status;
+		errno = save_errno;
+		return -1;
 	}
 #endif
 	return pclose(stream);

@@ -18,12 +18,18 @@
 extern int	pg_system(const char *command, const volatile sig_atomic_t *abandon);
 extern FILE *pg_popen(const char *command, const char *mode);
 extern int	pg_pclose(FILE *stream);
+extern bool IsCommandStream(FILE *stream);
+extern void ReleaseShellCommands(void);
 
 extern void *StartHelperCommand(const char *command, int sock);
 extern void EndHelperCommand(void *helper);
 
+/* in command_group.c */
 extern void InitShellCommands(void);
 extern void SignalMyShellCommands(int signo);
 extern void KillOrphanedShellCommands(void);
+
+/* in session_children.c */
+extern int	ReapOrphanedCommands(int timeout);
 
 #endif							/* SHELL_COMMAND_H */

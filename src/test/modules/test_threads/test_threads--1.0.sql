@@ -21,6 +21,9 @@ CREATE FUNCTION test_threads_leak() RETURNS void
 CREATE FUNCTION test_threads_signal(pid int, signo int) RETURNS void
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_threads_popen(command text, input text) RETURNS bool
+	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_crash(how text) RETURNS int
 	AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 

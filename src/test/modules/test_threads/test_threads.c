@@ -33,6 +33,7 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "libpq/libpq.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker_internals.h"
+#include "postmaster/shell_command.h"
 #include "replication/walreceiver.h"
 #include "storage/fd.h"
 #include "storage/fdcache.h"
@@ -338,6 +339,25 @@ test_threads_open_files(PG_FUNCTION_ARGS)
 			elog(ERROR, "could not open file: %m");
 	}
 	PG_RETURN_VOID();
+}
+
+/*
+ * Write to a command, and leave the stream open.  What is written stays in the
+ * stream's buffer.
+ */
+PG_FUNCTION_INFO_V1(test_threads_popen);
+Datum
+test_threads_popen(PG_FUNCTION_ARGS)
+{
+	char	   *input = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	size_t		size = strlen(input) + BUFSIZ;
+	FILE	   *stream = pg_popen(text_to_cstring(PG_GETARG_TEXT_PP(0)), "w");
+
+	if (stream == NULL ||
+		setvbuf(stream, MemoryContextAlloc(TopMemoryContext, size), _IOFBF, size) != 0 ||
+		fputs(input, stream) < 0)
+		elog(ERROR, "could not write to command: %m");
+	PG_RETURN_BOOL(IsCommandStream(stream) && !IsCommandStream(stdout));
 }
 
 /*

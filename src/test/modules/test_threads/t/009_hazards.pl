@@ -202,7 +202,8 @@ $admin->send_query(
 wait_until(
 	'the shell has exited',
 	sub {
-		grep { proc_status($_, 'State') =~ /^Z/ } children_of($server);
+		grep { proc_status($_, 'State') =~ /^Z/ }
+		  grep { proc_status($_, 'Name') eq 'sh' } children_of($server);
 	});
 churn();
 unlink "$dir/linger" or die $!;

@@ -27,7 +27,8 @@ system_or_bail('sh', '-c', 'ulimit -Sn 500 && exec "$@"',
 $node->_update_pid(1);
 
 my $session = $node->session;
-$session->query_safe('CREATE TABLE t (line text)');
+$session->query_safe(
+	'CREATE EXTENSION test_threads; CREATE TABLE t (line text)');
 
 sub output_of
 {
@@ -53,6 +54,11 @@ like(
 is(output_of('ulimit -Sn'), 500, 'programs have the original limit on files');
 is(output_of('exec 3>&1; (yes; echo $? >&3) | true'),
 	128 + 13, 'and the default action for SIGPIPE');
+is( output_of(
+		q{read pid name state parent group rest </proc/self/stat; echo $((pid == group))}
+	),
+	0,
+	'a program does not lead its process group, and so can call setsid()');
 
 SKIP:
 {
@@ -98,6 +104,94 @@ SKIP:
 	$bystander->cancel->answer;
 }
 
+# Is the process gone, and not even a zombie?
+sub is_reaped { return !-e "/proc/$_[0]"; }
+
+# A program's background job stays within reach of the session.
+my $owner = $node->session;
+unlink "$dir/pid";
+$owner->query_safe(
+	"COPY t FROM PROGRAM 'sleep 1000 >/dev/null & echo \$! >$dir/pid'");
+my $pid = started_program();
+$session->query_safe('SELECT pg_terminate_backend(' . $owner->pid . ')');
+ok(wait_until('the job is gone', sub { !is_running($pid) }),
+	'termination ends a background job');
+
+# Streams that are left open
+$owner = $node->session;
+unlink "$dir/pid";
+is( $owner->query(
+		"SELECT test_threads_popen(
+			'cat >$dir/piped; echo \$\$ >$dir/pid; exec sleep 1000', 'line')"),
+	threaded() ? 't' : 'f',
+	'a thread knows the streams of its commands');
+$owner->quit;
+$pid = started_program();
+is(slurp_file("$dir/piped"), 'line',
+	'a stream is flushed and closed when its session ends');
+wait_until('the session is gone', sub { !is_running($owner->pid) });
+ok(is_running($pid), 'which does not wait for the command');
+kill 'TERM', $pid;
+
+SKIP:
+{
+	skip 'a process leaves its children to init', 2 unless threaded();
+
+	ok(wait_until('it is reaped', sub { is_reaped($pid) }),
+		'the command does not stay a zombie');
+	ok( wait_until(
+			'the server has no children',
+			sub { !children_of($node->server_pid) }),
+		'nor does any other process');
+}
+
+SKIP:
+{
+	skip 'ThreadSanitizer holds signals back during fclose()', 1
+	  if sanitized() eq 'thread';
+
+	$owner = $node->session;
+	unlink "$dir/pid";
+	$owner->query_safe(
+		"SELECT test_threads_popen(
+			'head -c 1 >/dev/null; echo \$\$ >$dir/pid; exec sleep 1000',
+			repeat('x', 2000000))");
+	$owner->hang_up;
+	$pid = started_program();
+	$node->restart;
+	ok(wait_until('the command is gone', sub { !is_running($pid) }),
+		'a shutdown ends a command that holds up the last flush');
+	$session = $node->session;
+}
+
+# This takes a while to clean up after SIGQUIT, and a second one would stop it.
+append_to_file(
+	"$dir/tidy.sh", qq{
+ulimit -c 0
+trap 'sleep 0.2 && echo cleaned >>$dir/cleaned; exit 1' QUIT
+sh -c 'echo \$\$ >$dir/pid; exec sleep 1000'
+});
+
+# The outer shell does not outlive SIGQUIT.
+my $tidy = "ulimit -c 0; sh $dir/tidy.sh; exit";
+
+sub cleaned { return -e "$dir/cleaned" ? slurp_file("$dir/cleaned") : ''; }
+
+foreach my $signal (qw(QUIT KILL))
+{
+	my $offset = $node->log_size;
+
+	unlink "$dir/pid", "$dir/cleaned";
+	$owner = $node->session;
+	$owner->send_query("COPY t FROM PROGRAM '$tidy'");
+	started_program();
+	signal_thread($signal, $session->pid);
+	is(wait_until('the trap has run', \&cleaned),
+		"cleaned\n", "a program can clean up after a crash by SIG$signal");
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	$session = $node->session;
+}
+
 # Archiving, and recovery from the archive
 $node->backup('backup');
 $session->query_safe("TRUNCATE t; INSERT INTO t VALUES ('before')");
@@ -127,21 +221,42 @@ is($copy->query('TABLE t'), 'before', 'archive_command and restore_command');
 ok(-f "$dir/ended", 'recovery_end_command');
 $copy->stop;
 
-unlink "$dir/pid";
-$copy->append_conf('postgresql.conf',
-	"restore_command = 'echo \$\$ >$dir/pid; exec sleep 1000'");
+# Start the copy with a restore_command that goes to sleep, and return its pid.
+sub start_restoring
+{
+	unlink "$dir/pid", "$dir/cleaned";
+	$copy->append_conf('postgresql.conf', "restore_command = '$_[0]'");
+	system_or_bail('pg_ctl', '--no-wait', '-D', $copy->data_dir, '-l',
+		$copy->logfile, 'start');
+	my $program = started_program();
+	$copy->_update_pid(1);
+	return $program;
+}
+
 $copy->set_standby_mode;
 my $offset = $copy->log_size;
-system_or_bail('pg_ctl', '--no-wait', '-D', $copy->data_dir, '-l',
-	$copy->logfile, 'start');
-my $pid = started_program();
-$copy->_update_pid(1);
+$pid = start_restoring("echo \$\$ >$dir/pid; exec sleep 1000");
 $copy->stop('fast');
 wait_until('the command is gone', sub { !is_running($pid) });
 unlike(
 	slurp_file($copy->logfile, $offset),
 	qr/abnormal|terminating any other/,
 	'a shutdown interrupts restore_command');
+
+SKIP:
+{
+	skip 'a process waits only for the outer shell', 1 unless threaded();
+
+	start_restoring($tidy);
+	$copy->stop('immediate');
+	is(cleaned(), "cleaned\n",
+		'an immediate shutdown waits for restore_command to clean up');
+}
+
+$pid = start_restoring(qq{trap "" QUIT; echo \$\$ >$dir/pid; exec sleep 1000});
+$copy->stop('immediate');
+ok(wait_until('the command is gone', sub { !is_running($pid) }),
+	'a restore_command that ignores SIGQUIT is killed');
 
 # The logging collector
 $node->append_conf(
