@@ -266,28 +266,23 @@ explain_server_end(SupervisorEvent *event)
 	}
 
 	event->type = SUPERVISOR_SERVER_CRASH;
+	event->culprit = CULPRIT_CHILD;
 	if (record.deliberate)
 		return;
 
 	event->procname = describe_culprit(&record);
-	if (pg_atomic_read_u32(&record.pid) != 0)
+	if (pg_atomic_read_u32(&record.pid) == 0)
 	{
-		event->pid = (pid_t) pg_atomic_read_u32(&record.pid);
-		event->status = record.status;
+		event->culprit = CULPRIT_UNKNOWN;
+		return;
+	}
 
-		/* A postmaster that fails this early would only do so again. */
-		if (record.type == B_STARTUP ||
-			(record.type == B_INVALID && event->progress.starting_up))
-			event->progress.startup_failed = true;
-	}
-	else
-	{
-		/*
-		 * SIGKILL leaves no record.  If it was for memory that crash recovery
-		 * needed, starting over would only repeat it.
-		 */
-		event->progress.startup_failed |= event->progress.starting_up;
-	}
+	event->pid = (pid_t) pg_atomic_read_u32(&record.pid);
+	event->status = record.status;
+	if (record.type == B_INVALID)
+		event->culprit = CULPRIT_POSTMASTER;
+	if (record.type == B_STARTUP)
+		event->progress.startup_failed = true;
 }
 
 /*

@@ -25,6 +25,7 @@
 #include <unistd.h>
 #ifdef USE_THREADED_SERVER
 #include <execinfo.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -32,6 +33,7 @@
 #endif
 
 #include "postmaster/thread_crash.h"
+#include "postmaster/thread_fault.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/thread_wait.h"
@@ -49,11 +51,17 @@
 
 static static_singleton CrashRecord *crash_record;
 
-/* An anonymous file that carries the culprit's backtrace to the supervisor */
-static static_singleton int backtrace_fd = -1;
+/*
+ * Carries the culprit's backtrace to the supervisor, which reads it only once
+ * the writer is dead.  Neither end blocks, so what does not fit is lost.
+ */
+static static_singleton int backtrace_pipe[2] = {-1, -1};
 
 static session_local BackendType my_type = B_INVALID;
 
+/*
+ * Set up what server processes report their crashes in, in the supervisor.
+ */
 void
 InitCrashRecord(void)
 {
@@ -61,8 +69,8 @@ InitCrashRecord(void)
 
 	crash_record = mmap(NULL, sizeof(CrashRecord), PROT_READ | PROT_WRITE,
 						MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	backtrace_fd = memfd_create("backtrace", MFD_CLOEXEC);
-	if (crash_record == MAP_FAILED || backtrace_fd < 0)
+	if (crash_record == MAP_FAILED ||
+		pipe2(backtrace_pipe, O_CLOEXEC | O_NONBLOCK) != 0)
 		elog(FATAL, "could not set up crash reporting: %m");
 
 	/* The first call loads the unwinder, which a signal handler could not. */
@@ -77,14 +85,15 @@ char *
 TakeCrashRecord(CrashRecord *record)
 {
 	char	   *trace = palloc(MAX_BACKTRACE_BYTES);
-	ssize_t		length = pread(backtrace_fd, trace, MAX_BACKTRACE_BYTES, 0);
+	ssize_t		length = read(backtrace_pipe[0], trace, MAX_BACKTRACE_BYTES);
+	char		excess[1024];
 
 	memcpy(record, crash_record, sizeof(CrashRecord));
 	record->bgw_type[BGW_MAXLEN - 1] = '\0';
 
 	memset(crash_record, 0, sizeof(CrashRecord));
-	if (ftruncate(backtrace_fd, 0) != 0 || lseek(backtrace_fd, 0, SEEK_SET) != 0)
-		elog(LOG, "could not reset the backtrace file: %m");
+	while (read(backtrace_pipe[0], excess, sizeof(excess)) > 0)
+		;
 
 	if (length <= 0)
 	{
@@ -198,7 +207,7 @@ CrashOnSignal(int signo)
 				(void) timer_settime(timer, 0, &deadline, NULL);
 				count = backtrace(frames, lengthof(frames));
 				TranslateBacktrace(frames, count);
-				backtrace_symbols_fd(frames, count, backtrace_fd);
+				backtrace_symbols_fd(frames, count, backtrace_pipe[1]);
 				(void) timer_delete(timer); /* a core dump may take longer */
 			}
 		}
@@ -209,22 +218,12 @@ CrashOnSignal(int signo)
 		}
 	}
 
-	(void) signal(signo, SIG_DFL);
+	RemoveFaultHandler(signo);
 	sigemptyset(&this_signal);
 	sigaddset(&this_signal, signo);
 	sigprocmask(SIG_UNBLOCK, &this_signal, NULL);
 	(void) raise(signo);
 	_exit(2);
-}
-
-void
-InstallCrashHandlers(void)
-{
-	static const int deadly[] = {SIGABRT, SIGBUS, SIGILL, SIGSEGV, SIGSYS};
-	struct sigaction action = {.sa_handler = CrashOnSignal,.sa_flags = SA_ONSTACK};
-
-	for (int i = 0; i < lengthof(deadly); i++)
-		sigaction(deadly[i], &action, NULL);
 }
 
 /*

@@ -6,7 +6,7 @@
  * The kernel keeps one action per signal for the whole process, but each kind
  * of backend wants its own.  So the action is always dispatch_signal(), which
  * calls what the receiving thread last gave to pqsignal().  Signal masks are
- * per thread already.
+ * per thread already.  SIGSEGV and its kin are left to thread_fault.c.
  *
  * Only a signal that was addressed to a thread is acted on.  kill() with a
  * thread ID addresses the process: the kernel merely prefers that thread, and
@@ -33,6 +33,7 @@
 #include "postmaster/shell_command.h"
 #include "postmaster/supervisor.h"
 #include "postmaster/thread_crash.h"
+#include "postmaster/thread_fault.h"
 #include "postmaster/thread_signal.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
@@ -67,11 +68,36 @@ check_for_supervisor_death(pid_t sender)
 	}
 }
 
+/*
+ * Was this signal addressed to the process, and not to the receiving thread?
+ */
+bool
+SignalIsForProcess(const siginfo_t * info)
+{
+	/* The kernel sends these to the thread that wrote, in our own name. */
+	if ((info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ) &&
+		info->si_pid == ThreadedServerPid)
+		return false;
+
+	return info->si_code == SI_USER || info->si_code == SI_QUEUE;
+}
+
+/*
+ * Have the postmaster log that such a signal was dropped.  Async-signal-safe.
+ */
+void
+IgnoreSignalForProcess(const siginfo_t * info)
+{
+	pg_atomic_write_membarrier_u32(&ignored_from[info->si_signo], info->si_pid + 1);
+	have_ignored_signals = true;
+	WakePostmaster();
+}
+
 static void
 dispatch_signal(int signo, siginfo_t * info, void *context)
 {
 	int			save_errno = errno;
-	bool		to_process = (info->si_code == SI_USER || info->si_code == SI_QUEUE);
+	bool		to_process = SignalIsForProcess(info);
 	pqsigfunc	handler = pqsignal_get_handler(signo);
 	bool		have_handler = (handler != SIG_DFL && handler != SIG_IGN);
 
@@ -94,11 +120,7 @@ dispatch_signal(int signo, siginfo_t * info, void *context)
 			pg_quick_exit(2);
 	}
 	else if (to_process)
-	{
-		pg_atomic_write_membarrier_u32(&ignored_from[signo], info->si_pid + 1);
-		have_ignored_signals = true;
-		WakePostmaster();
-	}
+		IgnoreSignalForProcess(info);
 	else
 	{
 		if (signo == SIGINT || signo == SIGTERM)
@@ -106,8 +128,6 @@ dispatch_signal(int signo, siginfo_t * info, void *context)
 
 		if (have_handler)
 			handler(signo);
-		else if (signo == SIGFPE && info->si_code > 0)
-			CrashOnSignal(signo);	/* returning would repeat the fault */
 	}
 
 	errno = save_errno;
@@ -120,6 +140,8 @@ void
 RouteSignalToThreads(int signo)
 {
 	struct sigaction action = {.sa_sigaction = dispatch_signal,.sa_flags = SA_SIGINFO | SA_RESTART};
+
+	Assert(!IsFaultSignal(signo));
 
 	if (!routed[signo])
 	{
@@ -135,13 +157,13 @@ void
 InitThreadSignals(void)
 {
 	static const int common[] = {
-		SIGALRM, SIGFPE, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+		SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 		SUPERVISOR_DEATH_SIGNAL
 	};
 
 	for (int i = 0; i < lengthof(common); i++)
 		RouteSignalToThreads(common[i]);
-	InstallCrashHandlers();
+	InstallFaultHandlers();
 
 	/* The only child processes are shells, which their threads wait for. */
 	(void) signal(SIGCHLD, SIG_DFL);

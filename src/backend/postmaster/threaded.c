@@ -11,10 +11,13 @@
  *
  * 	postmaster/threaded.c		identity, and sending signals
  * 	postmaster/thread_signal.c	receiving signals; the timer
+ * 	postmaster/thread_fault.c	handlers for SIGSEGV and its kin
  * 	postmaster/thread_crash.c	stopping every thread at once
  * 	postmaster/launch_thread.c	starting and ending a thread
  * 	postmaster/pm_snapshot.c	what a new thread inherits
  * 	postmaster/supervisor.c		the process that outlives a crash
+ * 	postmaster/stalled_recovery.c	when it gives up on recovery
+ * 	postmaster/worker_roster.c	which workers it restarts
  * 	postmaster/sentinel.c		the process that ends with the last session
  * 	postmaster/shell_command.c	system() and popen()
  * 	storage/ipc/thread_wait.c	latches and wait event sets

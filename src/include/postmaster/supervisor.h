@@ -17,10 +17,18 @@
 typedef struct ServerProgress
 {
 	int			shutdown;		/* postmaster.c's Shutdown */
-	bool		fatal_error;	/* recovering from a crash */
+	bool		recovering;		/* recovery has not ended */
 	bool		starting_up;	/* recovery has not reached consistency */
+	pid_t		startup_pid;	/* or 0 */
 	bool		startup_failed;
 } ServerProgress;
+
+typedef enum CrashCulprit
+{
+	CULPRIT_CHILD,
+	CULPRIT_POSTMASTER,			/* or a thread that a library has started */
+	CULPRIT_UNKNOWN,			/* as after SIGKILL */
+} CrashCulprit;
 
 typedef enum SupervisorEventType
 {
@@ -44,6 +52,7 @@ typedef struct SupervisorEvent
 	 * "pid" ended with "status".
 	 */
 	const char *procname;
+	CrashCulprit culprit;
 	char	   *backtrace;		/* palloc'd, or NULL */
 	ServerProgress progress;
 } SupervisorEvent;
@@ -54,6 +63,9 @@ extern void SetSupervisedLogger(pid_t pid);
 extern bool ForkServerProcess(void);
 extern void WaitForSupervisorEvent(SupervisorEvent *event);
 extern void CallWithoutLogging(void (*function) (void));
+
+/* In the supervisor; see stalled_recovery.c */
+extern bool RecoveryIsStalled(const SupervisorEvent *crash);
 
 /* In the postmaster of the server process */
 extern void ReportServerProgress(const ServerProgress *progress);

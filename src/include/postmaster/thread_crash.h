@@ -38,7 +38,6 @@ extern void InitCrashRecord(void);
 extern char *TakeCrashRecord(CrashRecord *record);
 
 /* In the server process */
-extern void InstallCrashHandlers(void);
 extern void SetCrashIdentity(BackendType type, void *stack);
 extern bool ThreadsAreQuitting(void);
 pg_noreturn extern void CrashOnSignal(int signo);

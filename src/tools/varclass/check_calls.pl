@@ -34,6 +34,7 @@ my %banned = (
 		  qw(getopt putenv setenv setlocale strtok umask unsetenv)),
 	(map { $_ => 'ends the whole process' } qw(exit _exit)),
 	getpid => 'does not identify a thread',
+	memfd_create => 'kills the server under some seccomp filters',
 	(   map { $_ => 'returns memory that outlives the thread' }
 		  qw(calloc malloc realloc strdup)));
 

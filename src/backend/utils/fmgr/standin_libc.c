@@ -28,6 +28,7 @@
 
 #include "miscadmin.h"
 #include "postmaster/shell_command.h"
+#include "postmaster/thread_fault.h"
 #include "postmaster/thread_signal.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
@@ -170,6 +171,15 @@ standin_signal(int signo, pqsigfunc handler)
 	previous = pqsignal_get_handler(signo);
 	pqsignal(signo, handler);
 	return previous;
+}
+
+/* A fault's handler that expects to be called only once must not be again. */
+static pqsigfunc
+standin_sysv_signal(int signo, pqsigfunc handler)
+{
+	if (IsThreadedServer && IsFaultSignal(signo))
+		return __sysv_signal(signo, handler);
+	return standin_signal(signo, handler);
 }
 
 static int
@@ -406,7 +416,10 @@ const StandIn LibcStandIns[] = {
 	{"getppid", standin_getppid},
 	{"kill", standin_kill},
 	{"signal", standin_signal},
-	{"__sysv_signal", standin_signal},
+	{"__sysv_signal", standin_sysv_signal},
+	{"raise", pg_raise},
+	{"abort", pg_abort},
+	{"__assert_fail", pg_assert_fail},
 	{"getrusage", standin_getrusage},
 	{"clock", standin_clock},
 

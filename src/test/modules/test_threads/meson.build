@@ -4,8 +4,10 @@ if host_system != 'linux'
   subdir_done()
 endif
 
-foreach name : ['test_threads', 'test_threads_hooks', 'test_threads_orphan',
-                'test_threads_scale', 'test_threads_syslog', 'test_threads_unmarked']
+foreach name : ['test_threads', 'test_threads_faults', 'test_threads_hooks',
+                'test_threads_orphan', 'test_threads_restart', 'test_threads_scale',
+                'test_threads_seccomp', 'test_threads_syslog',
+                'test_threads_unmarked']
   test_install_libs += shared_module(name,
     files(name + '.c'),
     kwargs: pg_test_mod_args,
@@ -41,6 +43,10 @@ tests += {
       't/013_io.pl',
       't/014_kills.pl',
       't/015_soak.pl',
+      't/020_faults.pl',
+      't/021_recovery_kills.pl',
+      't/022_worker_restart.pl',
+      't/023_seccomp.pl',
       't/030_limits.pl',
       't/031_crl_dir.pl',
       't/032_walsender_reader.pl',

@@ -32,7 +32,6 @@ PG_MODULE_MAGIC_REENTRANT;
 
 #include "libpq/libpq.h"
 #include "miscadmin.h"
-#include "postmaster/bgworker_internals.h"
 #include "postmaster/shell_command.h"
 #include "replication/walreceiver.h"
 #include "storage/fd.h"
@@ -40,7 +39,6 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/procsignal.h"
-#include "storage/shmem.h"
 #include "utils/block_pool.h"
 #include "utils/block_segment.h"
 #include "utils/builtins.h"
@@ -225,14 +223,6 @@ test_threads_crash(PG_FUNCTION_ARGS)
 		exit(0);
 	else if (strcmp(how, "proc_exit") == 0)
 		proc_exit(7);
-	else if (strcmp(how, "wipe workers") == 0)
-	{
-		Size		size = BackgroundWorkerShmemSize();
-		bool		found;
-
-		memset(ShmemInitStruct("Background Worker Data", size, &found), 0, size);
-		abort();
-	}
 
 	elog(ERROR, "could not crash by \"%s\"", how);
 }

@@ -214,26 +214,6 @@ foreach my $case (
 		'a second crash does not cut short the backtrace of the first');
 }
 
-# The supervisor learns of dynamic workers from the old shared memory, but
-# does not rely on it for those that it knows.
-$primary->query(
-	'CREATE EXTENSION pg_prewarm; SELECT autoprewarm_start_worker()');
-foreach my $how ('bad pointer', 'wipe workers')
-{
-	crash($primary,
-		sub { $primary->session->query("SELECT test_threads_crash('$how')") });
-	ok($primary->pid_of('logical replication launcher'),
-		"$how: a static worker is restarted");
-	my $tasks = '/proc/' . $primary->server_pid . '/task';
-	ok( wait_until(
-			'there is a second worker',
-			sub {
-				1 < grep { proc_status($_, 'Name') =~ /^background work/ }
-				  slurp_dir($tasks);
-			}),
-		"$how: so is a dynamic one");
-}
-
 is($primary->supervisor_pid, $supervisor, 'postmaster.pid has not changed');
 is($primary->query('SELECT pg_postmaster_start_time()'),
 	$start_time, 'nor has the start time');
@@ -353,20 +333,6 @@ kill 'STOP', $standby->server_pid;
 $standby->stop('immediate');
 ok($standby->log_contains(qr/issuing SIGKILL to recalcitrant/, $offset),
 	'a server that ignores an immediate shutdown is killed');
-
-# The OOM killer would strike again at the same point of recovery.
-$offset = $standby->log_size;
-system_or_bail('pg_ctl', 'start', '--no-wait',
-	'--pgdata' => $standby->data_dir,
-	'--log' => $standby->logfile,
-	'--options' => q{--restore_command='echo child of $PPID >&2; exec sleep 1000'});
-$standby->wait_for_log(qr/^child of \d+\n/m, $offset);
-$standby->_update_pid(1);
-my ($recovering) = slurp_file($standby->logfile, $offset) =~ /^child of (\d+)/m;
-like(
-	fatal_crash($standby, sub { kill 'KILL', $recovering }),
-	qr/shutting down due to startup process failure/,
-	'SIGKILL before recovery is consistent stops the server');
 
 $standby->append_conf('backup_label', 'nonsense');
 $offset = $standby->log_size;
