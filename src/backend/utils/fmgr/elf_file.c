@@ -274,6 +274,90 @@ read_dynamic_section(ElfFile *file)
 							   file->num_symbols * sizeof(Elf64_Sym));
 }
 
+/* Return the table that a tag points to, or NULL if there is none. */
+static void *
+optional_table(const ElfFile *file, int64 tag, size_t size)
+{
+	size_t		offset = ElfTagValue(file, tag);
+
+	return offset ? ElfPointer(file, offset, size) : NULL;
+}
+
+/* Follow the two lists of versions, whose links are relative offsets. */
+static void
+check_versions(const ElfFile *file)
+{
+	for (size_t at = ElfTagValue(file, DT_VERDEF); at != 0;)
+	{
+		const Elf64_Verdef *version = ElfPointer(file, at, sizeof(Elf64_Verdef));
+		const Elf64_Verdaux *name = ElfPointer(file, at + version->vd_aux, sizeof(Elf64_Verdaux));
+
+		(void) ElfString(file, name->vda_name);
+		at = version->vd_next ? at + version->vd_next : 0;
+	}
+
+	for (size_t at = ElfTagValue(file, DT_VERNEED); at != 0;)
+	{
+		const Elf64_Verneed *need = ElfPointer(file, at, sizeof(Elf64_Verneed));
+
+		(void) ElfString(file, need->vn_file);
+		for (size_t inner = at + need->vn_aux; inner != 0;)
+		{
+			const Elf64_Vernaux *version = ElfPointer(file, inner, sizeof(Elf64_Vernaux));
+
+			(void) ElfString(file, version->vna_name);
+			inner = version->vna_next ? inner + version->vna_next : 0;
+		}
+		at = need->vn_next ? at + need->vn_next : 0;
+	}
+}
+
+/* The tables get a dynamic section of their own, which nobody edits. */
+static void
+read_tables(ElfFile *file)
+{
+	ElfTables  *tables = &file->tables;
+	const Elf64_Dyn *entry;
+	size_t		size;
+
+	for (entry = file->dynamic; entry->d_tag != DT_NULL; entry++)
+	{
+		if (entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME ||
+			entry->d_tag == DT_RPATH || entry->d_tag == DT_RUNPATH)
+			(void) ElfString(file, entry->d_un.d_val);
+	}
+	size = (entry + 1 - file->dynamic) * sizeof(Elf64_Dyn);
+	check_versions(file);
+
+	tables->dynamic = memcpy(palloc(size), file->dynamic, size);
+	tables->strings = file->strings;
+	tables->symbols = file->symbols;
+	tables->gnu_hash = optional_table(file, DT_GNU_HASH, sizeof(uint32));
+	tables->sysv_hash = optional_table(file, DT_HASH, sizeof(uint32));
+	tables->versions = optional_table(file, DT_VERSYM, file->num_symbols * sizeof(Elf64_Half));
+	tables->defined_versions = optional_table(file, DT_VERDEF, sizeof(Elf64_Verdef));
+	tables->needed_versions = optional_table(file, DT_VERNEED, sizeof(Elf64_Verneed));
+}
+
+/*
+ * Is this a library for another kind of processor?  A search passes over those.
+ */
+bool
+ElfIsForeign(const char *path)
+{
+	Elf64_Ehdr	header;
+	int			fd = open(path, O_RDONLY | O_CLOEXEC);
+	bool		result;
+
+	if (fd < 0)
+		return false;
+	result = read(fd, &header, sizeof(header)) == sizeof(header) &&
+		memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+		(header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != OUR_MACHINE);
+	close(fd);
+	return result;
+}
+
 /*
  * Open and check a library.  It is closed with the current memory context.
  */
@@ -304,6 +388,7 @@ ElfOpen(const char *path)
 
 	read_segments(file);
 	read_dynamic_section(file);
+	read_tables(file);
 	return file;
 }
 
@@ -345,9 +430,24 @@ relocation_kind(uint32 type)
 	return RELOCATION_UNKNOWN;
 }
 
+/*
+ * The ABI of x86-64 gives the entries of the global offset table no addend, and
+ * "ld -z mark-plt" keeps something else in its place.  That of AArch64 does.
+ */
+static int64
+relocation_addend(const Elf64_Rela *entry)
+{
+#ifdef __x86_64__
+	if (ELF64_R_TYPE(entry->r_info) == R_X86_64_JUMP_SLOT ||
+		ELF64_R_TYPE(entry->r_info) == R_X86_64_GLOB_DAT)
+		return 0;
+#endif
+	return entry->r_addend;
+}
+
 /* Append the entries of a table of Elf64_Rela, and return the new end. */
 static Relocation *
-read_plain_table(const ElfFile *file, const Elf64_Rela *table, size_t size,
+read_plain_table(const ElfFile *file, Elf64_Rela *table, size_t size,
 				 Relocation *next)
 {
 	for (size_t i = 0; i < size / sizeof(Elf64_Rela); i++)
@@ -361,7 +461,8 @@ read_plain_table(const ElfFile *file, const Elf64_Rela *table, size_t size,
 		next->kind = relocation_kind(ELF64_R_TYPE(table[i].r_info));
 		next->offset = table[i].r_offset;
 		next->sym = ELF64_R_SYM(table[i].r_info);
-		next->addend = table[i].r_addend;
+		next->addend = relocation_addend(&table[i]);
+		next->entry = &table[i];
 		next++;
 	}
 	return next;

@@ -1,11 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * library_copy.c
- *	  Having the dynamic linker load an edited copy of a library.
+ *	  Having the dynamic linker load a library that we have made in memory.
  *
- * dlopen() runs a library's constructors before it returns, which is too early
- * for one whose references to the server's variables have yet to be mended.
- * So we give it a copy in memory that names no constructors.
+ * dlopen() takes only files, so we write a temporary one.  A hardened service
+ * cannot execute any file that it can write, and may be killed for calling
+ * memfd_create().  No segment of such a library may therefore be executable.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -20,11 +20,14 @@
 
 #ifdef USE_LIBRARY_LOADER
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/file_utils.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
 
 /* What dl_iterate_phdr() passes to match_address() */
 typedef struct AddressSearch
@@ -95,53 +98,6 @@ ProtectRelro(char *base, const Elf64_Phdr *relro, int protection)
 	return start == end || mprotect(base + start, end - start, protection) == 0;
 }
 
-static EntryPoints
-take_entry_points(ElfFile *file, int64 function_tag, int64 array_tag, int64 size_tag)
-{
-	EntryPoints result;
-
-	result.function = ElfTagValue(file, function_tag);
-	result.array = ElfTagValue(file, array_tag);
-	result.count = ElfTagValue(file, size_tag) / sizeof(void *);
-
-	ElfDropTag(file, function_tag);
-	ElfDropTag(file, array_tag);
-	ElfDropTag(file, size_tag);
-	return result;
-}
-
-/*
- * Hide a library's constructors from the linker, and say where they are.
- */
-EntryPoints
-TakeConstructors(ElfFile *file)
-{
-	return take_entry_points(file, DT_INIT, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
-}
-
-EntryPoints
-TakeDestructors(ElfFile *file)
-{
-	return take_entry_points(file, DT_FINI, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
-}
-
-/*
- * glibc passes constructors the arguments of main(), and Rust's runtime, for
- * one, keeps them.  Ours have been overwritten by the process title.
- */
-void
-RunConstructors(char *base, const EntryPoints *constructors)
-{
-	typedef void (*Constructor) (int argc, char *const *argv, char **envp);
-	static char *const argv[] = {"postgres", NULL};
-	Constructor *array = (Constructor *) (base + constructors->array);
-
-	if (constructors->function != 0)
-		((Constructor) (base + constructors->function)) (1, argv, environ);
-	for (size_t i = 0; i < constructors->count; i++)
-		array[i] (1, argv, environ);
-}
-
 static void
 discard_copy(void *arg)
 {
@@ -157,7 +113,7 @@ discard_copy(void *arg)
 
 /* Report dlerror(), with the file's name in place of the copy's. */
 pg_noreturn static void
-report_linker_error(const ElfFile *file, const char *copy_name)
+report_linker_error(const char *path, const char *copy_name)
 {
 	const char *rest = pstrdup(dlerror());
 	const char *found;
@@ -167,42 +123,68 @@ report_linker_error(const ElfFile *file, const char *copy_name)
 	while ((found = strstr(rest, copy_name)) != NULL)
 	{
 		appendBinaryStringInfo(&message, rest, found - rest);
-		appendStringInfoString(&message, file->path);
+		appendStringInfoString(&message, path);
 		rest = found + strlen(copy_name);
 	}
 	appendStringInfoString(&message, rest);
-	ReportLoadFailure(file->path, message.data);
+	ReportLoadFailure(path, message.data);
+}
+
+/* Write a file that has no name.  Returns its descriptor, or -1 with errno. */
+static int
+write_temporary_file(const char *directory, void *data, size_t size)
+{
+	char	   *name = psprintf("%s/%s.XXXXXX", directory, PG_TEMP_FILE_PREFIX);
+	struct iovec contents = {data, size};
+	int			fd = mkostemp(name, O_CLOEXEC);
+	int			save_errno;
+
+	if (fd < 0 || (unlink(name) == 0 && pg_pwritev_with_retry(fd, &contents, 1, 0) >= 0))
+		return fd;
+
+	save_errno = errno;
+	close(fd);
+	errno = save_errno;
+	return -1;
 }
 
 /*
- * dlopen() a file as it is in our memory, with RTLD_LOCAL or RTLD_GLOBAL.
+ * dlopen() a library in memory, with RTLD_LOCAL or RTLD_GLOBAL.  Errors name
+ * "path".  It is closed with the current memory context, unless it is kept.
  *
  * The linker takes two libraries of one name for the same, and the name has
  * the descriptor's number in it.  So that stays open while the copy is loaded.
  */
 LibraryCopy *
-LoadLibraryCopy(ElfFile *file, int scope)
+LoadLibraryCopy(const char *path, void *data, size_t size, int scope)
 {
 	LibraryCopy *copy = palloc0_object(LibraryCopy);
-	Elf64_Dyn  *flags = ElfFindTag(file, DT_FLAGS_1);
-	const char *slash = last_dir_separator(file->path);
-	struct iovec contents = {file->data, file->loaded_size};
+	char	   *directory = psprintf("%s/base/%s", DataDir, PG_TEMP_FILES_DIR);
 	char		process[32] = {0};
 	char	   *name;
 
-	if (flags)
-		flags->d_un.d_val &= ~DF_1_NODELETE;
-
-	copy->fd = memfd_create(pnstrdup(slash ? slash + 1 : file->path, NAMEDATALEN),
-							MFD_CLOEXEC);
+	copy->fd = -1;
 	copy->cleanup.func = discard_copy;
 	copy->cleanup.arg = copy;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &copy->cleanup);
 
-	if (copy->fd < 0 || pg_pwritev_with_retry(copy->fd, &contents, 1, 0) < 0)
+	/*
+	 * Libraries must load when the disk is full.  But /dev/shm is the second
+	 * choice, since containers have little of it, and queries need that.
+	 */
+	(void) MakePGDirectory(directory);
+	if ((copy->fd = write_temporary_file(directory, data, size)) < 0)
+	{
+		int			save_errno = errno;
+
+		copy->fd = write_temporary_file("/dev/shm", data, size);
+		errno = save_errno;
+	}
+	if (copy->fd < 0)
 		ereport(ERROR,
 				errcode_for_file_access(),
-				errmsg("could not copy library \"%s\" into memory: %m", file->path));
+				errmsg("could not copy library \"%s\" to directory \"%s\": %m",
+					   path, directory));
 
 	/* A debugger opens this name too, and "self" would be the debugger. */
 	if (readlink("/proc/self", process, sizeof(process) - 1) < 0)
@@ -213,7 +195,7 @@ LoadLibraryCopy(ElfFile *file, int scope)
 
 	copy->handle = dlopen(name, RTLD_NOW | scope);
 	if (copy->handle == NULL)
-		report_linker_error(file, name);
+		report_linker_error(path, name);
 	copy->base = (char *) LinkMapOf(copy->handle)->l_addr;
 	return copy;
 }

@@ -20,12 +20,32 @@
 
 #ifdef USE_LIBRARY_LOADER
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "miscadmin.h"
+
 /*
- * Point a loaded library's references to thread-local variables at ours.
+ * A library of our making that links to a module, and has only a constructor.
+ * The linker loads the module as it would by itself, and calls that first.
+ */
+typedef struct Forerunner
+{
+	Elf64_Ehdr	header;
+	Elf64_Phdr	segments[3];
+	Elf64_Dyn	dynamic[8];
+	Elf64_Sym	null_symbol;
+	void		(*constructor) (void);
+	char		path[FLEXIBLE_ARRAY_MEMBER];	/* the string table */
+} Forerunner;
+
+/* For that constructor: the module, and the last library before the two */
+static session_local const ElfFile *pending_file;
+static session_local const struct link_map *pending_after;
+
+/*
+ * Point a loaded library's references to thread-local variables at ours.  If
+ * "base" is NULL, only check that this is possible.
  */
 static void
 bind_variables(const ElfFile *file, char *base)
@@ -65,6 +85,8 @@ bind_variables(const ElfFile *file, char *base)
 					errmsg("incompatible library \"%s\": not position-independent",
 						   file->path),
 					errhint("Rebuild the library against this server's header files."));
+		if (base == NULL)
+			continue;
 
 		if (relro && !unprotected && !ProtectRelro(base, relro, PROT_READ | PROT_WRITE))
 			ReportLoadFailure(file->path, strerror(errno));
@@ -78,33 +100,6 @@ bind_variables(const ElfFile *file, char *base)
 		ReportLoadFailure(file->path, strerror(errno));
 }
 
-/*
- * Map a copy's read-only segments from the file, to share them with other
- * processes, and give back the memory that they took.
- */
-static void
-share_read_only_pages(const ElfFile *file, const LibraryCopy *copy)
-{
-	if (ElfFindTag(file, DT_TEXTREL))
-		return;
-
-	for (int i = 0; i < file->num_segments; i++)
-	{
-		const Elf64_Phdr *segment = &file->segments[i];
-		size_t		start = TYPEALIGN(getpagesize(), segment->p_vaddr);
-		size_t		end = TYPEALIGN_DOWN(getpagesize(), segment->p_vaddr + segment->p_filesz);
-		off_t		position = segment->p_offset + (start - segment->p_vaddr);
-
-		if (segment->p_type != PT_LOAD || (segment->p_flags & PF_W) || start >= end)
-			continue;
-		if (mmap(copy->base + start, end - start, ElfProtection(segment),
-				 MAP_PRIVATE | MAP_FIXED, file->fd, position) == MAP_FAILED)
-			ReportLoadFailure(file->path, strerror(errno));
-		(void) fallocate(copy->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-						 position, end - start);
-	}
-}
-
 /* Mend the libraries that have been loaded since "last", except for one. */
 static void
 bind_new_libraries(const struct link_map *last, const struct link_map *except)
@@ -116,6 +111,66 @@ bind_new_libraries(const struct link_map *last, const struct link_map *except)
 	}
 }
 
+/* The forerunner's constructor */
+static void
+bind_pending_libraries(void)
+{
+	const struct link_map *module = pending_after->l_next->l_next;
+	bool		save_exit = ExitOnAnyError;
+
+	/* We can neither jump out of dlopen(), nor keep it from going on. */
+	ExitOnAnyError = true;
+	bind_new_libraries(module, NULL);
+	bind_variables(pending_file, (char *) module->l_addr);
+	ExitOnAnyError = save_exit;
+}
+
+/*
+ * Load a module, and mend it and its dependencies before their constructors
+ * run.  It stays loaded at least as long as the current memory context lasts.
+ */
+static void
+load_behind_forerunner(const ElfFile *file, const struct link_map *last)
+{
+	size_t		path_size = strlen(file->path) + 1;
+	size_t		size = offsetof(Forerunner, path) + path_size;
+	Forerunner *image = palloc0(size);
+
+	const Elf64_Phdr segments[lengthof(image->segments)] = {
+		{.p_type = PT_LOAD,.p_flags = PF_R | PF_W,.p_filesz = size,.p_memsz = size,
+		.p_align = getpagesize()},
+		{.p_type = PT_DYNAMIC,.p_flags = PF_R | PF_W,
+			.p_offset = offsetof(Forerunner, dynamic),.p_vaddr = offsetof(Forerunner, dynamic),
+		.p_filesz = sizeof(image->dynamic),.p_memsz = sizeof(image->dynamic)},
+		/* without this, the linker would make the stack executable */
+		{.p_type = PT_GNU_STACK,.p_flags = PF_R | PF_W}
+	};
+	const Elf64_Dyn dynamic[lengthof(image->dynamic)] = {
+		{DT_NEEDED, {0}},
+		{DT_STRTAB, {offsetof(Forerunner, path)}},
+		{DT_STRSZ, {path_size}},
+		{DT_SYMTAB, {offsetof(Forerunner, null_symbol)}},
+		{DT_INIT_ARRAY, {offsetof(Forerunner, constructor)}},
+		{DT_INIT_ARRAYSZ, {sizeof(image->constructor)}},
+		{DT_FLAGS_1, {DF_1_INITFIRST}},
+		{DT_NULL}
+	};
+
+	memcpy(&image->header, file->data, sizeof(Elf64_Ehdr));
+	image->header.e_phoff = offsetof(Forerunner, segments);
+	image->header.e_phnum = lengthof(segments);
+	image->header.e_shoff = image->header.e_shnum = image->header.e_shstrndx = 0;
+	memcpy(image->segments, segments, sizeof(segments));
+	memcpy(image->dynamic, dynamic, sizeof(dynamic));
+	image->constructor = bind_pending_libraries;
+	memcpy(image->path, file->path, path_size);
+
+	bind_variables(file, NULL);
+	pending_file = file;
+	pending_after = last;
+	(void) LoadLibraryCopy(file->path, image, size, RTLD_GLOBAL);
+}
+
 /*
  * dlopen() with RTLD_GLOBAL, for a library built for vanilla.
  */
@@ -123,8 +178,8 @@ void *
 LoadLibraryInPlace(ElfFile *file)
 {
 	const struct link_map *last = LinkMapOf(dlopen(NULL, RTLD_LAZY));
-	EntryPoints constructors;
-	LibraryCopy *copy;
+	void	   *handle;
+	bool		is_mended = false;
 
 	while (last->l_next)
 		last = last->l_next;
@@ -133,45 +188,31 @@ LoadLibraryInPlace(ElfFile *file)
 	 * The compiler's start files bring one constructor, which is harmless. If
 	 * another library links to this one, its constructors have run already.
 	 */
-	if (ElfTagValue(file, DT_INIT_ARRAYSZ) <= sizeof(void *) ||
-		dlopen(file->path, RTLD_LAZY | RTLD_NOLOAD) != NULL)
+	if (ElfTagValue(file, DT_INIT_ARRAYSZ) > sizeof(void *) &&
+		dlopen(file->path, RTLD_LAZY | RTLD_NOLOAD) == NULL)
 	{
-		void	   *handle = dlopen(file->path, RTLD_NOW | RTLD_GLOBAL);
+		load_behind_forerunner(file, last);
+		is_mended = true;
+	}
 
-		if (handle == NULL)
-			ReportLoadFailure(file->path, dlerror());
-
-		PG_TRY();
-		{
-			bind_new_libraries(last, LinkMapOf(handle));
-			bind_variables(file, (char *) LinkMapOf(handle)->l_addr);
-		}
-		PG_CATCH();
-		{
-			/* or else the next attempt would find it loaded, and trust it */
-			dlclose(handle);
-			PG_RE_THROW();
-		}
-		PG_END_TRY();
+	if ((handle = dlopen(file->path, RTLD_NOW | RTLD_GLOBAL)) == NULL)
+		ReportLoadFailure(file->path, dlerror());
+	if (is_mended)
 		return handle;
-	}
 
-	for (const Elf64_Dyn *entry = file->dynamic; entry->d_tag != DT_NULL; entry++)
+	PG_TRY();
 	{
-		if (entry->d_tag == DT_NEEDED)
-			LoadSharedDependency(file, ElfString(file, entry->d_un.d_val));
+		bind_new_libraries(last, LinkMapOf(handle));
+		bind_variables(file, (char *) LinkMapOf(handle)->l_addr);
 	}
-
-	constructors = TakeConstructors(file);
-	copy = LoadLibraryCopy(file, RTLD_GLOBAL);
-
-	/* With destructors but no constructors run, it cannot be unloaded. */
-	KeepLibraryCopy(copy, file->path);
-	share_read_only_pages(file, copy);
-	bind_new_libraries(last, LinkMapOf(copy->handle));
-	bind_variables(file, copy->base);
-	RunConstructors(copy->base, &constructors);
-	return copy->handle;
+	PG_CATCH();
+	{
+		/* or else the next attempt would find it loaded, and trust it */
+		dlclose(handle);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	return handle;
 }
 
 #endif							/* USE_LIBRARY_LOADER */

@@ -26,12 +26,12 @@
 
 #include "miscadmin.h"
 
-typedef struct LibraryInstance
+/* Where a session has found one of a library's imports */
+typedef struct ImportAddress
 {
-	struct LibraryInstance *next;
-	Library    *library;
-	char	   *base;
-} LibraryInstance;
+	char	   *address;
+	bool		is_resolver;	/* which cannot be called yet */
+} ImportAddress;
 
 /* The second argument of libgcc's _Unwind_Find_FDE() */
 typedef struct UnwindBases
@@ -45,146 +45,31 @@ typedef const char *(*FindFrameFunction) (void *address, UnwindBases *bases);
 
 extern PGDLLEXPORT const char *_Unwind_Find_FDE(void *address, UnwindBases *bases);
 
-/* Newest first.  The crash handler reads this too. */
-static session_local LibraryInstance *my_instances;
-
 /* libgcc's own _Unwind_Find_FDE(); racing to set it is fine */
 static pg_global pg_atomic_uint64 libgcc_find_frame;
 
-static LibraryInstance *
-instance_containing(const void *address)
-{
-	LibraryInstance *instance = my_instances;
-
-	while (instance &&
-		   (uintptr_t) address - (uintptr_t) instance->base >= instance->library->size)
-		instance = instance->next;
-	return instance;
-}
-
-/*
- * If an address is in a prototype of which this thread has an instance, return
- * the corresponding one there.  Otherwise return it as it is.
- */
-void *
-InstanceAddress(void *address)
-{
-	for (LibraryInstance *instance = my_instances; instance; instance = instance->next)
-	{
-		size_t		offset = (uintptr_t) address - (uintptr_t) instance->library->base;
-
-		if (offset < instance->library->size)
-			return instance->base + offset;
-	}
-	return address;
-}
-
-/*
- * Find a symbol in this thread's instances.  As with RTLD_GLOBAL, the library
- * that was loaded first wins.
- */
-void *
-FindInstanceSymbol(const char *name)
-{
-	void	   *result = NULL;
-
-	for (LibraryInstance *instance = my_instances; instance; instance = instance->next)
-	{
-		void	   *address = PrototypeSymbol(instance->library, name);
-
-		if (address)
-			result = InstanceAddress(address);
-	}
-	return result;
-}
-
 /* Returns false, with errno set, on failure. */
 static bool
-map_segment(const Library *library, const LibrarySegment *segment, char *base)
+map_segment(const Library *library, const Elf64_Phdr *segment, char *base)
 {
-	const Elf64_Phdr *header = &segment->header;
-	size_t		start = TYPEALIGN_DOWN(getpagesize(), header->p_vaddr);
-	size_t		size = header->p_vaddr + header->p_memsz - start;
+	size_t		start = TYPEALIGN_DOWN(getpagesize(), segment->p_vaddr);
+	size_t		size = segment->p_vaddr + segment->p_memsz - start;
 
-	if (!(header->p_flags & PF_W))
-		return mmap(base + start, size, ElfProtection(header), MAP_PRIVATE | MAP_FIXED,
-					library->fd, header->p_offset - (header->p_vaddr - start)) != MAP_FAILED;
+	if (!(segment->p_flags & PF_W))
+		return mmap(base + start, size, ElfProtection(segment), MAP_PRIVATE | MAP_FIXED,
+					library->fd, segment->p_offset - (segment->p_vaddr - start)) != MAP_FAILED;
 
-	if (mprotect(base + start, size, ElfProtection(header)) != 0)
+	if (mprotect(base + start, size, ElfProtection(segment)) != 0)
 		return false;
-	memcpy(base + header->p_vaddr, library->base + header->p_vaddr, segment->used_size);
+	memcpy(base + segment->p_vaddr, library->base + segment->p_vaddr, segment->p_filesz);
 	return true;
 }
 
-/* Returns the name of a symbol that is missing, or NULL on success. */
-static const char *
-apply_fixups(const Library *library, char *base, char *const *dependencies)
+pg_noreturn static void
+report_mapping_failure(const Library *library)
 {
-	for (int i = 0; i < library->num_fixups; i++)
-	{
-		const Fixup *fixup = &library->fixups[i];
-		void	   *origin = NULL;
-		uintptr_t	value;
+	int			save_errno = errno;
 
-		switch (fixup->kind)
-		{
-			case FIXUP_SELF:
-				origin = base;
-				break;
-			case FIXUP_DEPENDENCY:
-				origin = dependencies[fixup->source];
-				break;
-			case FIXUP_VARIABLE:
-				origin = &MyProcPid;
-				break;
-			case FIXUP_MODULE:
-				{
-					const char *name = library->base + fixup->source;
-
-					if ((origin = FindInstanceSymbol(name)) == NULL &&
-						(origin = dlsym(RTLD_DEFAULT, name)) == NULL)
-						return name;
-					break;
-				}
-			case FIXUP_CONSTANT:
-				break;
-		}
-
-		value = (uintptr_t) origin + fixup->value;
-		memcpy(base + fixup->offset, &value, sizeof(value));
-	}
-	return NULL;
-}
-
-/* Map and relocate an instance, or raise an error and leave nothing behind. */
-static LibraryInstance *
-create_instance(Library *library, char *const *dependencies)
-{
-	LibraryInstance *instance = malloc(sizeof(LibraryInstance));
-	char	   *base = mmap(NULL, library->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	bool		ok = (instance != NULL && base != MAP_FAILED);
-	const char *missing = NULL;
-	int			save_errno;
-
-	for (int i = 0; ok && i < library->num_segments; i++)
-		ok = map_segment(library, &library->segments[i], base);
-
-	if (ok && (missing = apply_fixups(library, base, dependencies)) == NULL &&
-		ProtectRelro(base, &library->relro, PROT_READ))
-	{
-		instance->library = library;
-		instance->base = base;
-		return instance;
-	}
-
-	save_errno = errno;
-	free(instance);
-	if (base != MAP_FAILED)
-		munmap(base, library->size);
-	errno = save_errno;
-
-	if (missing)
-		ReportLoadFailure(library->path, psprintf(_("undefined symbol: %s"), missing));
 	ereport(ERROR,
 			errcode(ERRCODE_OUT_OF_MEMORY),
 			errmsg("could not map an instance of library \"%s\": %m", library->path),
@@ -193,73 +78,235 @@ create_instance(Library *library, char *const *dependencies)
 					"vm.max_map_count") : 0);
 }
 
+/*
+ * Map an instance of an entry's library.  UnmapInstance() must follow in the
+ * end, even if this raises an error.
+ */
+void
+MapInstance(ScopeEntry *entry)
+{
+	Library    *library = entry->library;
+	char	   *base = mmap(NULL, library->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	Assert(entry->is_private && entry->base == NULL);
+
+	if (base == MAP_FAILED)
+		report_mapping_failure(library);
+	entry->base = base;
+	pg_atomic_fetch_add_u32(&library->instances, 1);
+
+	for (int i = 0; i < library->num_segments; i++)
+	{
+		if (!map_segment(library, &library->segments[i], base))
+			report_mapping_failure(library);
+	}
+}
+
+/*
+ * Unmap the instance, if any, of an entry that has left the scope.
+ */
+void
+UnmapInstance(ScopeEntry *entry)
+{
+	if (entry->base == NULL)
+		return;
+	munmap(entry->base, entry->library->size);
+	pg_atomic_fetch_sub_u32(&entry->library->instances, 1);
+}
+
+/*
+ * Return this thread's address of a symbol that an entry defines.
+ */
+void *
+DefinitionAddress(const ScopeEntry *entry, const Elf64_Sym *sym)
+{
+	if (ELF64_ST_TYPE(sym->st_info) == STT_TLS)
+		return dlsym(entry->handle, entry->tables.strings + sym->st_name);
+	return ElfSymbolAddress(entry->base, sym);
+}
+
+pg_noreturn static void
+report_undefined_symbol(const ScopeEntry *entry, const SymbolKey *key)
+{
+	List	   *chain = LoaderChain(entry);
+	const ServerObject *object = NULL;
+	const Elf64_Sym *sym;
+	const ScopeEntry *unusable = FindInScope(key, false, &sym);
+
+	if (unusable || FindServerSymbol(key, false, &object))
+		RefuseLibrary(chain,
+					  psprintf(_("It takes \"%s\" from \"%s\", which it does not link to, and which is not known to be thread-safe."),
+							   key->name, unusable ? unusable->path : object->map->l_name));
+
+	errno = ENOEXEC;
+	ReportLoadFailure(linitial(chain),
+					  key->version ?
+					  psprintf(_("%s: undefined symbol: %s, version %s"),
+							   entry->path, key->name, key->version) :
+					  psprintf(_("%s: undefined symbol: %s"), entry->path, key->name));
+}
+
+/* Look up an instance's imports in the scope, and return a palloc'd array. */
+static ImportAddress *
+find_imports(const ScopeEntry *entry)
+{
+	const Library *library = entry->library;
+	const char *strings = library->tables.strings;
+	ImportAddress *result = palloc0_array(ImportAddress, library->num_imports);
+	bool		libpq_is_prepared = false;
+
+	for (int i = 0; i < library->num_imports; i++)
+	{
+		const Import *import = &library->imports[i];
+		SymbolKey	key = {.name = strings + import->name,.hash = import->hash};
+		const ScopeEntry *provider;
+		const Elf64_Sym *sym;
+
+		key.version = import->version ? strings + import->version : NULL;
+		provider = FindInScope(&key, true, &sym);
+
+		if (provider && provider->is_private)
+		{
+			result[i].is_resolver = ElfIsIndirect(sym);
+			result[i].address = result[i].is_resolver ?
+				provider->base + sym->st_value : DefinitionAddress(provider, sym);
+			continue;
+		}
+
+		if (provider == NULL && import->is_weak)
+			continue;
+		if (import->is_refused)
+			CheckImport(key.name, LoaderChain(entry));
+		if (provider == NULL)
+			report_undefined_symbol(entry, &key);
+
+		if (import->is_libpq && !libpq_is_prepared)
+		{
+			PrepareLibpqStandIns(provider->handle);
+			libpq_is_prepared = true;
+		}
+		result[i].address = import->stand_in ? import->stand_in : DefinitionAddress(provider, sym);
+	}
+	return result;
+}
+
+/*
+ * Apply either the fixups that call a resolver, or the others.  Returns whether
+ * there are any of the other kind.
+ */
+static bool
+apply_fixups(const ScopeEntry *entry, const ImportAddress *imports, bool indirect)
+{
+	const Library *library = entry->library;
+	bool		skipped = false;
+
+	for (int i = 0; i < library->num_fixups; i++)
+	{
+		const Fixup *fixup = &library->fixups[i];
+		void	   *origin = NULL;
+		uintptr_t	value = fixup->value;
+
+		if (indirect != (fixup->kind == FIXUP_INDIRECT ||
+						 (fixup->kind == FIXUP_IMPORT && imports[fixup->source].is_resolver)))
+		{
+			skipped = true;
+			continue;
+		}
+
+		switch (fixup->kind)
+		{
+			case FIXUP_SELF:
+				origin = entry->base;
+				break;
+			case FIXUP_INDIRECT:
+				value = (uintptr_t) CallResolver(entry->base + value);
+				break;
+			case FIXUP_VARIABLE:
+				origin = &MyProcPid;
+				break;
+			case FIXUP_IMPORT:
+				origin = imports[fixup->source].address;
+				if (indirect)
+					origin = CallResolver(origin);
+				break;
+			case FIXUP_CONSTANT:
+				break;
+		}
+
+		value += (uintptr_t) origin;
+		memcpy(entry->base + fixup->offset, &value, sizeof(value));
+	}
+	return skipped;
+}
+
+/*
+ * Apply the fixups of instances that have all been mapped, and that may refer to
+ * each other.  Dependencies should come first.
+ */
+void
+RelocateInstances(const List *entries)
+{
+	List	   *pending = NIL;	/* for each, its imports if it needs resolvers */
+
+	foreach_ptr(ScopeEntry, entry, entries)
+	{
+		ImportAddress *imports = find_imports(entry);
+
+		pending = lappend(pending, apply_fixups(entry, imports, false) ? imports : NULL);
+	}
+
+	/* Resolvers may use any of the words that have been set. */
+	foreach_ptr(ScopeEntry, entry, entries)
+	{
+		ImportAddress *imports = list_nth(pending, foreach_current_index(entry));
+
+		if (imports)
+			(void) apply_fixups(entry, imports, true);
+		if (!ProtectRelro(entry->base, &entry->library->relro, PROT_READ))
+			report_mapping_failure(entry->library);
+	}
+}
+
 static void
 run_destructors(void *arg)
 {
 	typedef void (*Destructor) (void);
-	const LibraryInstance *instance = arg;
-	const EntryPoints *destructors = &instance->library->destructors;
-	Destructor *array = (Destructor *) (instance->base + destructors->array);
+	const ScopeEntry *entry = arg;
+	const EntryPoints *destructors = &entry->library->destructors;
+	Destructor *array = (Destructor *) (entry->base + destructors->array);
 
 	for (size_t i = destructors->count; i > 0; i--)
 		array[i - 1] ();
 	if (destructors->function != 0)
-		((Destructor) (instance->base + destructors->function)) ();
+		((Destructor) (entry->base + destructors->function)) ();
 }
 
 /*
- * Return the address of this thread's instance of a library, after creating
- * and initializing it and its dependencies if need be.
- */
-char *
-GetLibraryInstance(Library *library)
-{
-	LibraryInstance *instance;
-	char	  **dependencies;
-
-	Assert(library->mode == LIBRARY_PRIVATE);
-
-	for (instance = my_instances; instance; instance = instance->next)
-	{
-		if (instance->library == library)
-			return instance->base;
-	}
-
-	dependencies = palloc_array(char *, library->num_dependencies);
-	for (int i = 0; i < library->num_dependencies; i++)
-		dependencies[i] = GetLibraryInstance(library->dependencies[i]);
-	instance = create_instance(library, dependencies);
-	pfree(dependencies);
-
-	instance->next = my_instances;
-	pg_compiler_barrier();
-	my_instances = instance;
-	pg_atomic_fetch_add_u32(&library->instances, 1);
-
-	/* As in exit(), these come after what the constructors register. */
-	(void) AtInstanceExit(run_destructors, instance, NULL);
-	RunConstructors(instance->base, &library->constructors);
-	return instance->base;
-}
-
-/*
- * Unmap this thread's instances, once nothing can refer to them any more.
+ * Run an instance's constructors unless that has begun, and arrange for its
+ * destructors.
+ *
+ * glibc passes constructors the arguments of main(), and Rust's runtime, for
+ * one, keeps them.  Ours have been overwritten by the process title.
  */
 void
-ReleaseLibraryInstances(void)
+ConstructInstance(ScopeEntry *entry)
 {
-	FreeInstanceBlocks();
+	typedef void (*Constructor) (int argc, char *const *argv, char **envp);
+	static char *const argv[] = {"postgres", NULL};
+	const EntryPoints *constructors = &entry->library->constructors;
+	Constructor *array = (Constructor *) (entry->base + constructors->array);
 
-	while (my_instances)
-	{
-		LibraryInstance *instance = my_instances;
+	if (entry->is_constructed)
+		return;
+	entry->is_constructed = true;
 
-		my_instances = instance->next;
-		pg_compiler_barrier();
-		munmap(instance->base, instance->library->size);
-		pg_atomic_fetch_sub_u32(&instance->library->instances, 1);
-		free(instance);
-	}
+	/* As in exit(), these come after what the constructors register. */
+	(void) AtInstanceExit(run_destructors, entry, NULL);
+
+	if (constructors->function != 0)
+		((Constructor) (entry->base + constructors->function)) (1, argv, environ);
+	for (size_t i = 0; i < constructors->count; i++)
+		array[i] (1, argv, environ);
 }
 
 /*
@@ -271,7 +318,7 @@ TranslateBacktrace(void **frames, int count)
 {
 	for (int i = 0; i < count; i++)
 	{
-		LibraryInstance *instance = instance_containing(frames[i]);
+		const ScopeEntry *instance = InstanceContaining(frames[i]);
 
 		if (instance)
 			frames[i] = instance->library->base + ((char *) frames[i] - instance->base);
@@ -294,7 +341,7 @@ const char *
 _Unwind_Find_FDE(void *address, UnwindBases *bases)
 {
 	FindFrameFunction find = (FindFrameFunction) pg_atomic_read_u64(&libgcc_find_frame);
-	LibraryInstance *instance = instance_containing(address);
+	const ScopeEntry *instance = InstanceContaining(address);
 	ptrdiff_t	shift = instance ? instance->base - instance->library->base : 0;
 	const char *frame;
 

@@ -7,10 +7,14 @@
  * is in README.libraries, and the rest of the code in:
  *
  * 	elf_file.c				reading and checking a file
- * 	library_search.c		finding its dependencies
- * 	library_copy.c			loading an edited copy of it
+ * 	elf_symbols.c			looking up a symbol in one library
+ * 	library_search.c		finding a library's dependencies
+ * 	library_copy.c			loading a library that we have made
  * 	library_inplace.c		vanilla's libraries in a process
+ * 	library_native.c		reentrant modules in threads
  * 	library_policy.c		what may be shared, and what is refused
+ * 	library_server.c		the libraries that every thread has
+ * 	library_scope.c			those that one thread has loaded
  * 	library_prototype.c		what all instances of a library start from
  * 	library_instance.c		one thread's instance
  * 	standin_*.c				what instances call in place of libc and libpq
@@ -45,8 +49,11 @@ need_private_instances(void)
 	return multithreaded && IsPostmasterEnvironment;
 }
 
-static Library *
-next_library(const Library *library)
+/*
+ * Return the entry after this one, or for NULL the first.
+ */
+Library *
+NextLibrary(const Library *library)
 {
 	Library    *next;
 
@@ -56,9 +63,11 @@ next_library(const Library *library)
 	return next;
 }
 
-/* A file that has been overwritten keeps its inode. */
-static bool
-same_file(const struct stat *a, const struct stat *b)
+/*
+ * Are these the same version of a file?  One that is overwritten keeps its inode.
+ */
+bool
+SameFile(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino &&
 		a->st_size == b->st_size &&
@@ -66,27 +75,39 @@ same_file(const struct stat *a, const struct stat *b)
 		a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
-static Library *
-find_by_handle(const void *handle)
+/*
+ * Return the entry for the file that is at this path now, or NULL.
+ */
+Library *
+FindLibrary(const char *path)
 {
-	Library    *library = next_library(NULL);
-
-	while (library && library->handle != handle)
-		library = next_library(library);
-	return library;
-}
-
-static Library *
-find_by_path(const char *path)
-{
-	Library    *library = next_library(NULL);
+	Library    *library = NextLibrary(NULL);
 	struct stat st;
 
 	if (stat(path, &st) != 0)
 		return NULL;
-	while (library && !same_file(&library->stat, &st))
-		library = next_library(library);
+	while (library && !SameFile(&library->stat, &st))
+		library = NextLibrary(library);
 	return library;
+}
+
+/*
+ * Begin an entry for a file.  dlopen() runs constructors, so the mode must be
+ * known before it is called.
+ */
+Library
+DescribeLibrary(const ElfFile *file)
+{
+	Library		draft = {.path = pstrdup(file->path),.stat = file->stat};
+
+	draft.is_module = ElfDefines(file, PG_MAGIC_FUNCTION_NAME_STRING);
+	draft.for_vanilla = draft.is_module && !ElfDefines(file, PG_THREADS_FUNCTION_NAME_STRING);
+
+	if (draft.is_module && ElfDefines(file, PG_REENTRANT_MARK_NAME_STRING))
+		draft.mode = LIBRARY_NATIVE;
+	else
+		draft.mode = need_private_instances() ? LIBRARY_PRIVATE : LIBRARY_PROCESS;
+	return draft;
 }
 
 static void *
@@ -104,18 +125,24 @@ append_bytes(char **end, const void *data, size_t size)
  * Add a permanent copy of an entry to the list.  If another thread has added
  * the same file meanwhile, return that entry.
  */
-static Library *
-publish(const Library *draft)
+Library *
+PublishLibrary(const Library *draft)
 {
-	size_t		segments = draft->num_segments * sizeof(LibrarySegment);
+	size_t		segments = draft->num_segments * sizeof(Elf64_Phdr);
 	size_t		fixups = draft->num_fixups * sizeof(Fixup);
-	size_t		dependencies = draft->num_dependencies * sizeof(Library *);
+	size_t		imports = draft->num_imports * sizeof(Import);
+	size_t		dynamic = 0;
 	size_t		path = strlen(draft->path) + 1;
-	char	   *end = malloc(sizeof(Library) + segments + fixups + dependencies + path);
+	size_t		real_path = draft->real_path ? strlen(draft->real_path) + 1 : 0;
+	char	   *end;
 	Library    *library;
 	Library   **link = &libraries;
 	Library    *result;
 
+	for (const Elf64_Dyn *e = draft->tables.dynamic; e; e = e->d_tag == DT_NULL ? NULL : e + 1)
+		dynamic += sizeof(Elf64_Dyn);
+
+	end = malloc(sizeof(Library) + segments + fixups + imports + dynamic + path + real_path);
 	if (end == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_OUT_OF_MEMORY),
@@ -124,12 +151,16 @@ publish(const Library *draft)
 	library = append_bytes(&end, draft, sizeof(Library));
 	library->segments = append_bytes(&end, draft->segments, segments);
 	library->fixups = append_bytes(&end, draft->fixups, fixups);
-	library->dependencies = append_bytes(&end, draft->dependencies, dependencies);
+	library->imports = append_bytes(&end, draft->imports, imports);
+	library->tables.dynamic = append_bytes(&end, draft->tables.dynamic, dynamic);
 	library->path = append_bytes(&end, draft->path, path);
+	library->real_path = append_bytes(&end, draft->real_path, real_path);
+	pg_atomic_init_u32(&library->was_linked, library->mode != LIBRARY_PRIVATE);
+	pg_atomic_init_u32(&library->was_reported, 0);
 	pg_atomic_init_u32(&library->instances, 0);
 
 	pthread_mutex_lock(&libraries_lock);
-	while (*link && !same_file(&(*link)->stat, &library->stat))
+	while (*link && !SameFile(&(*link)->stat, &library->stat))
 		link = &(*link)->next;
 	if (*link == NULL)
 		*link = library;
@@ -142,111 +173,49 @@ publish(const Library *draft)
 }
 
 /*
- * Check a magic block before the library gets into the list, which it could
- * never leave.  On failure, close the handle if told to.
+ * Check a module's magic block ahead of dfmgr.c, which would close a handle
+ * that we have kept.  On failure, close the handle if told to.
  */
-static void
-check_magic(const char *path, void *handle, bool close)
+void
+CheckLibraryMagic(const char *path, void *handle, bool close)
 {
 	PGModuleMagicFunction function = (PGModuleMagicFunction)
-		dlsym(handle, PG_MAGIC_FUNCTION_NAME_STRING);
+		LibrarySymbol(handle, PG_MAGIC_FUNCTION_NAME_STRING);
 
 	CheckModuleMagic(path, function ? function() : NULL, close ? handle : NULL);
 }
 
+/* Load a module that is not in the list into a process. */
 static Library *
-load_private(Library *draft, ElfFile *file, const List *parents)
-{
-	LibraryCopy *copy = BuildPrototype(draft, file, parents);
-	Library    *library;
-
-	if (draft->is_module)
-		check_magic(draft->path, copy->handle, false);
-
-	draft->mode = LIBRARY_PRIVATE;
-	library = publish(draft);
-	if (library->handle == copy->handle)
-	{
-		KeepLibraryCopy(copy, library->path);
-		file->fd = -1;
-	}
-	return library;
-}
-
-/* Report dlerror() for a library that gets no instances. */
-pg_noreturn static void
-report_open_failure(const ElfFile *file, const List *parents)
-{
-	const char *reason = pstrdup(dlerror());
-
-	for (size_t i = 1; i < file->num_symbols; i++)
-	{
-		const char *name = ElfString(file, file->symbols[i].st_name);
-
-		if (file->symbols[i].st_shndx == SHN_UNDEF && FindInstanceSymbol(name) &&
-			!dlsym(RTLD_DEFAULT, name))
-			RefuseLibrary(lappend(list_copy(parents), pstrdup(file->path)),
-						  _("It is marked as reentrant, but uses symbols of a library that is not."),
-						  false);
-	}
-	ReportLoadFailure(file->path, reason);
-}
-
-/*
- * Load a file that is not in the list.  "parents" has the paths of the
- * libraries that need it, starting with the module.
- */
-static Library *
-load_new(const char *path, const List *parents)
+load_into_process(const char *path)
 {
 	ElfFile    *file = ElfOpen(path);
-	Library		draft = {.path = pstrdup(path),.stat = file->stat};
+	Library		draft = DescribeLibrary(file);
 
-	draft.is_module = ElfDefines(file, PG_MAGIC_FUNCTION_NAME_STRING);
-	draft.for_vanilla = draft.is_module && !ElfDefines(file, PG_THREADS_FUNCTION_NAME_STRING);
-
-	if (!draft.is_module && parents == NIL)
+	if (!draft.is_module)
 		CheckModuleMagic(path, NULL, NULL);
-
-	/* dlopen() runs constructors, so we must decide before calling it. */
-	if (draft.is_module && ElfDefines(file, PG_REENTRANT_MARK_NAME_STRING))
-		draft.mode = LIBRARY_NATIVE;
-	else if (need_private_instances())
-		return load_private(&draft, file, parents);
-	else
-		draft.mode = LIBRARY_PROCESS;
 
 	if (draft.for_vanilla)
 		draft.handle = LoadLibraryInPlace(file);
-	else if ((draft.handle = dlopen(path, RTLD_NOW | RTLD_LOCAL)) == NULL)
-		report_open_failure(file, parents);
-	check_magic(path, draft.handle, true);
-	return publish(&draft);
-}
-
-/*
- * Return the entry for a library that an instance needs, and that is not known
- * to be thread-safe.
- */
-Library *
-GetDependency(const char *path, const List *parents)
-{
-	Library    *library = find_by_path(path);
-
-	return library ? library : load_new(path, parents);
+	else if ((draft.handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL)) == NULL)
+		ReportLoadFailure(path, dlerror());
+	CheckLibraryMagic(path, draft.handle, true);
+	return PublishLibrary(&draft);
 }
 
 /*
  * dlopen() with RTLD_NOW and RTLD_GLOBAL, as it would work in a process.
- * Returns a handle for LibrarySymbol(), or NULL with dlerror() set; most
- * failures are reported here, however.
+ * Returns a handle for LibrarySymbol(), or raises an error.
  */
 void *
 OpenLibrary(const char *path)
 {
-	Library    *library = find_by_path(path);
+	Library    *library;
 
-	if (library == NULL)
+	if (need_private_instances())
+		return OpenInScope(path);
+
+	if ((library = FindLibrary(path)) == NULL)
 	{
 		/* Deleting this, here or after an error, closes what is not kept. */
 		MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
@@ -254,41 +223,11 @@ OpenLibrary(const char *path)
 													  ALLOCSET_DEFAULT_SIZES);
 		MemoryContext oldcontext = MemoryContextSwitchTo(context);
 
-		library = load_new(path, NIL);
+		library = load_into_process(path);
 		MemoryContextSwitchTo(oldcontext);
 		MemoryContextDelete(context);
 	}
-
-	/* So far it may have been loaded only as another's dependency. */
-	if (!library->is_module)
-		CheckModuleMagic(path, NULL, NULL);
-
-	if (library->mode == LIBRARY_PRIVATE)
-		(void) GetLibraryInstance(library);
-	else if (!library->for_vanilla)
-		return dlopen(library->path, RTLD_NOW | RTLD_GLOBAL);
 	return library->handle;
-}
-
-/*
- * Make a handle that the postmaster has opened usable in this thread.
- */
-void
-ReopenLibrary(void *handle)
-{
-	Library    *library = find_by_handle(handle);
-
-	if (library && library->mode == LIBRARY_PRIVATE)
-		(void) GetLibraryInstance(library);
-}
-
-/*
- * dlsym() for a handle that this thread has opened.
- */
-void *
-LibrarySymbol(void *handle, const char *name)
-{
-	return InstanceAddress(dlsym(handle, name));
 }
 
 /*
@@ -299,10 +238,14 @@ GetLibraryStatus(void)
 {
 	List	   *result = NIL;
 
-	for (Library *library = next_library(NULL); library; library = next_library(library))
+	for (Library *library = NextLibrary(NULL); library; library = NextLibrary(library))
 	{
-		LibraryStatus *status = palloc_object(LibraryStatus);
+		LibraryStatus *status;
 
+		if (!pg_atomic_read_u32(&library->was_linked))
+			continue;
+
+		status = palloc_object(LibraryStatus);
 		status->path = library->path;
 		status->mode = library->mode;
 		status->is_module = library->is_module;

@@ -64,6 +64,15 @@ static const char *const shared_libraries[] = {
 	NULL
 };
 
+/*
+ * These are not shared even if the administrator lists them.  The server uses
+ * libxml2 at all times, and modules clean up its global state after each call.
+ */
+static const char *const private_libraries[] = {
+	"libxml2",
+	NULL
+};
+
 /* These can be neither shared nor duplicated. */
 static const char *const refused_libraries[] = {
 	/* interpreters load further libraries, which expect to find only one */
@@ -104,12 +113,10 @@ static const char *const spawning_functions[] = {
 
 static const char *const static_result_functions[] = {
 	"getopt", "getopt_long", "getopt_long_only", "__posix_getopt",
-	"getpwnam", "getpwuid", "getpwent", "getgrnam", "getgrgid", "getgrent",
-	"gethostbyname", "gethostbyname2", "gethostbyaddr", "getservbyname",
-	"getservbyport", "getprotobyname", "getprotobynumber", "getlogin", "ttyname",
+	"getpwent", "getgrent", "getlogin", "ttyname",
 	"hcreate", "hsearch", "ecvt", "fcvt", "initstate", "setstate", "seed48",
-	"lcong48", "tss_create", "getspnam", "getspent", "getservent", "getprotoent",
-	"gethostent", "getnetbyname", "getnetbyaddr", "getmntent", "getdate", "ptsname",
+	"lcong48", "tss_create", "getspent", "getservent", "getprotoent",
+	"gethostent", "getnetent", "getmntent", "getdate", "ptsname",
 	"l64a", "qecvt", "qfcvt",
 	NULL
 };
@@ -167,6 +174,8 @@ LibraryIsThreadSafe(const char *name)
 
 	if (in_list(shared_libraries, stem))
 		return true;
+	if (in_list(private_libraries, stem))
+		return false;
 
 	(void) SplitGUCList(pstrdup(thread_safe_libraries), ',', &listed);
 	foreach_ptr(char, entry, listed)
@@ -180,9 +189,12 @@ LibraryIsThreadSafe(const char *name)
 /*
  * Refuse a module.  "chain" has its path, and then those of the libraries
  * through which it needs the last one, which "detail" is about.
+ *
+ * The hint does not offer thread_safe_libraries.  Nothing that we can see shows
+ * that a library is fit for it, and one that is not brings the server down.
  */
 void
-RefuseLibrary(const List *chain, const char *detail, bool sharing_helps)
+RefuseLibrary(const List *chain, const char *detail)
 {
 	const char *culprit = llast(chain);
 	bool		indirect = list_length(chain) > 1;
@@ -195,9 +207,6 @@ RefuseLibrary(const List *chain, const char *detail, bool sharing_helps)
 			errdetail("It needs \"%s\", which is not known to be thread-safe and cannot be loaded for each session. %s",
 					  culprit, detail) :
 			errdetail_internal("%s", detail),
-			indirect && sharing_helps ?
-			errhint("Start the server with \"multithreaded = off\", or add \"%s\" to \"thread_safe_libraries\" if sessions can share it.",
-					library_stem(culprit)) :
 			errhint("Start the server with \"multithreaded = off\"."));
 }
 
@@ -211,37 +220,50 @@ CheckDependency(const char *name, const List *chain)
 	if (in_list(refused_libraries, library_stem(name)))
 		RefuseLibrary(chain,
 					  psprintf(_("It links to \"%s\", which can be neither shared by sessions nor loaded for each."),
-							   name),
-					  false);
+							   name));
 }
 
-/*
- * Check a symbol that the last library in the chain needs.
- */
-void
-CheckImport(const char *name, const List *chain)
+/* Return why a library may not import a symbol, as a format, or NULL. */
+static const char *
+import_objection(const char *name, bool by_module)
 {
-	const char *format;
-
 	/*
 	 * General-purpose libraries often have dlopen() for plugins that are not
 	 * used here.  Their calls fail instead.
 	 */
-	if (in_list(linker_functions, name) ||
-		(strcmp(name, "dlopen") == 0 && list_length(chain) == 1))
-		format = _("It calls %s(), and the dynamic linker does not know about a session's libraries.");
-	else if (in_list(process_functions, name))
-		format = _("It calls %s(), which affects all sessions.");
-	else if (strcmp(name, "pg_xml_init") == 0)
-		format = _("It calls %s(), which secures the server's libxml2 but not a session's own.");
-	else if (in_list(spawning_functions, name))
-		format = _("It calls %s(), which starts a process or a thread.");
-	else if (in_list(static_result_functions, name))
-		format = _("It calls %s(), whose state all sessions would share.");
-	else
-		return;
+	if (in_list(linker_functions, name) || (by_module && strcmp(name, "dlopen") == 0))
+		return _("It calls %s(), and the dynamic linker does not know about a session's libraries.");
+	if (in_list(process_functions, name))
+		return _("It calls %s(), which affects all sessions.");
+	if (strcmp(name, "pg_xml_init") == 0)
+		return _("It calls %s(), which secures the server's libxml2 but not a session's own.");
+	if (in_list(spawning_functions, name))
+		return _("It calls %s(), which starts a process or a thread.");
+	if (in_list(static_result_functions, name))
+		return _("It calls %s(), whose state all sessions would share.");
+	return NULL;
+}
 
-	RefuseLibrary(chain, psprintf(format, name), true);
+/*
+ * Might CheckImport() refuse a library for this symbol?
+ */
+bool
+ImportIsRefused(const char *name)
+{
+	return import_objection(name, true) != NULL;
+}
+
+/*
+ * Check a symbol that the last library in the chain needs, and that no private
+ * library provides.
+ */
+void
+CheckImport(const char *name, const List *chain)
+{
+	const char *format = import_objection(name, list_length(chain) == 1);
+
+	if (format)
+		RefuseLibrary(chain, psprintf(format, name));
 }
 
 /*

@@ -3,10 +3,13 @@
  * library_prototype.c
  *	  What all instances of a library start from.
  *
- * A prototype is a copy of a library that the dynamic linker has loaded and
- * relocated, but whose constructors have not run.  Its variables keep their
- * initial values for good.  With it goes a list of fixups: the words that must
- * be different in an instance.
+ * A prototype is a copy of a library that the dynamic linker has loaded, so that
+ * it has thread-local storage and backtraces can name it.  None of its code is
+ * executable, and its variables keep their initial values for good.  With it goes
+ * a list of fixups: the words that must be different in an instance.
+ *
+ * A prototype depends on nothing but its file and the server.  We hide from the
+ * linker whatever could differ between sessions.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -27,7 +30,6 @@
 typedef struct Binding
 {
 	bool		decided;
-	bool		needs_fixup;	/* or else the linker's choice stands */
 	Fixup		fixup;			/* without offset and addend */
 } Binding;
 
@@ -36,28 +38,67 @@ typedef struct PrototypeState
 	Library    *library;
 	ElfFile    *file;
 	List	   *chain;			/* paths, from the module to this library */
-	List	   *dependencies;	/* the private ones */
 	Binding    *bindings;		/* by symbol index */
+	bool		is_symbolic;	/* does it prefer its own symbols? */
 	bool		track_resources;
+	bool		uses_listed;	/* a library in thread_safe_libraries? */
 } PrototypeState;
 
-static bool
-in_prototype(const Library *library, const void *address)
+static void
+decide(Binding *binding, FixupKind kind, uint32 source, uintptr_t value)
 {
-	/* a pointer may be just past the last variable */
-	return (uintptr_t) address - (uintptr_t) library->base <= library->size;
+	binding->decided = true;
+	binding->fixup = (Fixup)
+	{
+		.kind = kind,.source = source,.value = value
+	};
 }
 
-/*
- * Return the address in a prototype of a symbol that the library itself
- * defines, or NULL.
- */
-void *
-PrototypeSymbol(const Library *library, const char *name)
+static SymbolKey
+key_of(const ElfFile *file, size_t index)
 {
-	void	   *address = dlsym(library->handle, name);
+	return MakeSymbolKey(ElfString(file, file->symbols[index].st_name),
+						 ElfSymbolVersion(&file->tables, index), false);
+}
 
-	return in_prototype(library, address) ? address : NULL;
+/* Does the library use a shared one of which we know nothing? */
+static bool
+uses_listed_library(const ScopeEntry *entry)
+{
+	const ElfFile *file = entry->file;
+
+	for (int i = 0; i < entry->num_needed; i++)
+	{
+		if ((entry->needed[i] == NULL || !entry->needed[i]->is_private) &&
+			LibraryMayTakeOwnership(ElfTagString(&entry->tables, DT_NEEDED, i)))
+			return true;
+	}
+
+	/* It need not link to that itself. */
+	for (size_t i = 1; i < file->num_symbols; i++)
+	{
+		SymbolKey	key = key_of(file, i);
+		const Elf64_Sym *sym;
+		const ScopeEntry *provider =
+			file->symbols[i].st_shndx == SHN_UNDEF ? FindInScope(&key, true, &sym) : NULL;
+
+		if (provider && !provider->is_private && LibraryMayTakeOwnership(provider->name))
+			return true;
+	}
+	return false;
+}
+
+/* Could the library release something without our seeing it? */
+static bool
+hides_release(const ElfFile *file)
+{
+	for (size_t i = 1; i < file->num_symbols; i++)
+	{
+		if (SymbolHidesRelease(ElfString(file, file->symbols[i].st_name),
+							   file->symbols[i].st_shndx != SHN_UNDEF))
+			return true;
+	}
+	return false;
 }
 
 static void *
@@ -68,425 +109,305 @@ find_stand_in(const StandIn *table, const char *name)
 	return table->function;
 }
 
-static void
-decide(Binding *binding, FixupKind kind, uint32 source, uintptr_t value)
-{
-	binding->decided = binding->needs_fixup = true;
-	binding->fixup = (Fixup)
-	{
-		.kind = kind,.source = source,.value = value
-	};
-}
-
-/* Leave a symbol to the modules that each session has loaded. */
-static void
-decide_by_session(PrototypeState *state, size_t index)
-{
-	decide(&state->bindings[index], FIXUP_MODULE,
-		   ElfTagValue(state->file, DT_STRTAB) + state->file->symbols[index].st_name, 0);
-}
-
-/*
- * Stop asking for versions of a dependency's symbols, since the linker will
- * not see that dependency.
- */
-static void
-drop_needed_versions(ElfFile *file, const char *name)
-{
-	Elf64_Dyn  *first = ElfFindTag(file, DT_VERNEED);
-	Elf64_Verneed *previous = NULL;
-	Elf64_Verneed *need;
-
-	if (first == NULL)
-		return;
-
-	for (size_t offset = first->d_un.d_ptr;; offset += need->vn_next)
-	{
-		need = ElfPointer(file, offset, sizeof(Elf64_Verneed));
-		if (strcmp(ElfString(file, need->vn_file), name) == 0)
-			break;
-		if (need->vn_next == 0)
-			return;
-		previous = need;
-	}
-
-	if (previous)
-		previous->vn_next = need->vn_next ? previous->vn_next + need->vn_next : 0;
-	else if (need->vn_next)
-		first->d_un.d_ptr += need->vn_next;
-	else
-	{
-		ElfDropTag(file, DT_VERNEED);
-		ElfDropTag(file, DT_VERNEEDNUM);
-		if (!ElfFindTag(file, DT_VERDEF))
-			ElfDropTag(file, DT_VERSYM);
-	}
-}
-
-/*
- * Load what the library links to.  Those that get private instances are hidden
- * from the linker, which would load and initialize a shared one.
- */
-static void
-load_dependencies(PrototypeState *state)
-{
-	ElfFile    *file = state->file;
-	List	   *hidden = NIL;
-
-	for (Elf64_Dyn *entry = file->dynamic; entry->d_tag != DT_NULL; entry++)
-	{
-		if (entry->d_tag == DT_NEEDED)
-		{
-			const char *name = ElfString(file, entry->d_un.d_val);
-			Library    *dependency = NULL;
-
-			if (!LibraryIsThreadSafe(name))
-			{
-				CheckDependency(name, state->chain);
-				dependency = GetDependency(FindDependency(file, name), state->chain);
-			}
-
-			if (dependency == NULL || dependency->mode != LIBRARY_PRIVATE)
-			{
-				if (LibraryMayTakeOwnership(name))
-					state->track_resources = false;
-				LoadSharedDependency(file, name);
-				continue;
-			}
-			state->dependencies = list_append_unique_ptr(state->dependencies, dependency);
-			hidden = lappend(hidden, unconstify(char *, name));
-			entry->d_tag = DT_SONAME;
-		}
-	}
-
-	/* The real one goes too, or the linker would give others this copy. */
-	ElfDropTag(file, DT_SONAME);
-	foreach_ptr(char, name, hidden)
-		drop_needed_versions(file, name);
-
-	/* Like the linker, search breadth first. */
-	foreach_ptr(Library, direct, list_copy(state->dependencies))
-	{
-		for (int i = 0; i < direct->num_dependencies; i++)
-			state->dependencies = list_append_unique_ptr(state->dependencies,
-														 direct->dependencies[i]);
-	}
-}
-
-/*
- * The linker searches the server, and the libraries that it has, before a
- * module's dependencies.  A library will not do for another's version of a
- * symbol, but the server's symbols have no versions and so match any.
- */
-static bool
-server_comes_first(const char *name, bool versioned)
-{
-	AddressOwner owner;
-
-	return FindAddressOwner(dlsym(RTLD_DEFAULT, name), &owner) &&
-		(owner.is_server || (!versioned && LibraryIsThreadSafe(owner.path)));
-}
-
-static bool
-bind_to_dependency(PrototypeState *state, Binding *binding, const char *name,
-				   bool versioned)
-{
-	foreach_ptr(Library, dependency, state->dependencies)
-	{
-		char	   *address = PrototypeSymbol(dependency, name);
-
-		if (address)
-		{
-			if (server_comes_first(name, versioned))
-				return false;
-			decide(binding, FIXUP_DEPENDENCY, foreach_current_index(dependency),
-				   address - dependency->base);
-			return true;
-		}
-	}
-	return false;
-}
-
-/*
- * Before the linker runs: bind the symbols that it could not find, and make
- * them weak, so that it does not mind.
- */
-static void
-prepare_symbols(PrototypeState *state)
-{
-	ElfFile    *file = state->file;
-	size_t		versions_at = ElfTagValue(file, DT_VERSYM);
-	Elf64_Half *versions = versions_at == 0 ? NULL :
-		ElfPointer(file, versions_at, file->num_symbols * sizeof(Elf64_Half));
-
-	for (size_t i = 1; i < file->num_symbols; i++)
-	{
-		Elf64_Sym  *sym = &file->symbols[i];
-		const char *name = ElfString(file, sym->st_name);
-		int			type = ELF64_ST_TYPE(sym->st_info);
-		bool		versioned = versions && versions[i] > VER_NDX_GLOBAL;
-		Binding    *binding = &state->bindings[i];
-
-		/* There would be one of these per process, whatever the scope. */
-		if (ELF64_ST_BIND(sym->st_info) == STB_GNU_UNIQUE)
-			sym->st_info = ELF64_ST_INFO(STB_WEAK, type);
-
-		if (SymbolHidesRelease(name, sym->st_shndx != SHN_UNDEF))
-			state->track_resources = false;
-
-		if (sym->st_shndx != SHN_UNDEF)
-		{
-			/* C++ expects one copy of an inline function's variables. */
-			if (ELF64_ST_BIND(sym->st_info) == STB_WEAK && type == STT_OBJECT)
-				(void) bind_to_dependency(state, binding, name, versioned);
-			continue;
-		}
-
-		if (!bind_to_dependency(state, binding, name, versioned))
-		{
-			CheckImport(name, state->chain);
-			if (dlsym(RTLD_DEFAULT, name) == NULL && FindInstanceSymbol(name) != NULL)
-				decide_by_session(state, i);
-			else if (!versioned || !server_comes_first(name, true))
-				continue;
-		}
-
-		sym->st_info = ELF64_ST_INFO(STB_WEAK, type);
-
-		if (versions)
-			versions[i] = VER_NDX_GLOBAL;
-	}
-}
-
-static bool
-is_module(const AddressOwner *owner)
-{
-	void	   *handle;
-	bool		result;
-
-	if (owner->is_server)
-		return false;
-	handle = dlopen(owner->path, RTLD_LAZY | RTLD_NOLOAD);
-	if (handle == NULL)
-		return false;
-	result = dlsym(handle, PG_MAGIC_FUNCTION_NAME_STRING) != NULL;
-	dlclose(handle);
-	return result;
-}
-
-/* Bind a reference to one of the server's thread-local variables. */
-static bool
-bind_to_variable(Binding *binding, const char *name)
-{
-	char	   *address = dlsym(RTLD_DEFAULT, name);
-	AddressOwner owner;
-
-	if (!FindAddressOwner(address, &owner) || !owner.is_server || !owner.is_thread_local)
-		return false;
-	decide(binding, FIXUP_VARIABLE, 0, (uintptr_t) address - (uintptr_t) &MyProcPid);
-	return true;
-}
-
-static bool
-bind_to_stand_in(PrototypeState *state, Binding *binding, const char *name)
+/* Return what instances call in place of a shared library's function, or NULL. */
+static void *
+choose_stand_in(const PrototypeState *state, const char *name)
 {
 	void	   *function = find_stand_in(LibcStandIns, name);
 
+	if (function == NULL)
+		function = find_stand_in(LookupStandIns, name);
 	if (function == NULL && state->track_resources)
 		function = find_stand_in(AcquiringStandIns, name);
 	if (function == NULL)
 		function = find_stand_in(ReleasingStandIns, name);
-	if (function == NULL && (function = find_stand_in(LibpqStandIns, name)) != NULL)
-		PrepareLibpqStandIns(state->library->handle);
+	if (function == NULL)
+		function = find_stand_in(LibpqStandIns, name);
+	return function;
+}
 
-	if (function)
+/* Leave a symbol to each session's scope. */
+static void
+bind_to_import(PrototypeState *state, size_t index, const SymbolKey *key)
+{
+	const Elf64_Sym *sym = &state->file->symbols[index];
+	Import	   *import = &state->library->imports[state->library->num_imports];
+
+	import->name = sym->st_name;
+	import->version = key->version ? key->version - state->file->strings : 0;
+	import->hash = key->hash;
+	import->is_weak = (ELF64_ST_BIND(sym->st_info) == STB_WEAK);
+	import->is_refused = ImportIsRefused(key->name);
+	import->is_libpq = (find_stand_in(LibpqStandIns, key->name) != NULL);
+	import->stand_in = choose_stand_in(state, key->name);
+	decide(&state->bindings[index], FIXUP_IMPORT, state->library->num_imports++, 0);
+}
+
+/* Decide as much about a symbol as is the same for all sessions. */
+static void
+bind_symbol(PrototypeState *state, size_t index)
+{
+	const Elf64_Sym *sym = &state->file->symbols[index];
+	Binding    *binding = &state->bindings[index];
+	SymbolKey	key = key_of(state->file, index);
+	const ServerObject *object;
+	const Elf64_Sym *found;
+	void	   *function;
+
+	/* A library that brings its own getopt(), say, is spared libc's. */
+	if (sym->st_shndx != SHN_UNDEF &&
+		(state->is_symbolic || ELF64_ST_BIND(sym->st_info) == STB_LOCAL ||
+		 ELF64_ST_VISIBILITY(sym->st_other) != STV_DEFAULT || ImportIsRefused(key.name)))
+	{
+		decide(binding,
+			   sym->st_shndx == SHN_ABS ? FIXUP_CONSTANT :
+			   ElfIsIndirect(sym) ? FIXUP_INDIRECT : FIXUP_SELF,
+			   0, sym->st_value);
+		return;
+	}
+
+	if ((found = FindServerSymbol(&key, true, &object)) == NULL)
+	{
+		bind_to_import(state, index, &key);
+		return;
+	}
+
+	CheckImport(key.name, state->chain);
+
+	/* The server's thread-local storage is laid out alike in all threads. */
+	if (ELF64_ST_TYPE(found->st_info) == STT_TLS)
+		decide(binding, FIXUP_VARIABLE, 0,
+			   (uintptr_t) dlsym(RTLD_DEFAULT, key.name) - (uintptr_t) &MyProcPid);
+	else if ((function = choose_stand_in(state, key.name)) != NULL)
+	{
+		if (find_stand_in(LibpqStandIns, key.name))
+			PrepareLibpqStandIns(RTLD_DEFAULT);
 		decide(binding, FIXUP_CONSTANT, 0, (uintptr_t) function);
-	return function != NULL;
+	}
+	else
+		decide(binding, FIXUP_CONSTANT, 0,
+			   (uintptr_t) ElfSymbolAddress((char *) object->map->l_addr, found));
 }
 
 /*
- * After the linker has run: review the address that it chose for a symbol.
+ * The linker binds references to thread-local variables, for all instances.
+ * Refuse one that it would get wrong.
  */
 static void
-bind_symbol(PrototypeState *state, size_t index, char *chosen)
+check_thread_local(PrototypeState *state, size_t index)
 {
-	Library    *library = state->library;
-	const Elf64_Sym *sym = &state->file->symbols[index];
-	const char *name = ElfString(state->file, sym->st_name);
-	Binding    *binding = &state->bindings[index];
-	bool		defined = (sym->st_shndx != SHN_UNDEF);
-	AddressOwner owner;
+	Elf64_Sym  *sym = &state->file->symbols[index];
+	SymbolKey	key = key_of(state->file, index);
+	const ServerObject *object;
+	const Elf64_Sym *found;
+	const ScopeEntry *provider;
 
-	binding->decided = true;
+	if (FindServerSymbol(&key, true, &object))
+		return;
 
-	if (in_prototype(library, chosen))
-		decide(binding, FIXUP_SELF, 0, chosen - library->base);
-	else if (bind_to_variable(binding, name) ||
-			 (!defined && bind_to_stand_in(state, binding, name)))
-		return;
-	else if (!FindAddressOwner(chosen, &owner) || owner.is_server)
-		return;
-	else if (is_module(&owner) || !LibraryIsThreadSafe(owner.path))
+	/* This keeps it from the variable of the server's copy of the library. */
+	if (sym->st_shndx != SHN_UNDEF)
 	{
-		/*
-		 * The linker searches whatever any session has loaded, and that
-		 * before the library itself.
-		 */
-		if (defined && ELF64_ST_TYPE(sym->st_info) != STT_GNU_IFUNC)
-			decide(binding, FIXUP_SELF, 0, sym->st_value);
-		else if (defined && (chosen = PrototypeSymbol(library, name)) != NULL)
-			decide(binding, FIXUP_SELF, 0, chosen - library->base);
-		else if (is_module(&owner))
-			decide_by_session(state, index);
-		else
-			RefuseLibrary(state->chain,
-						  psprintf(_("It takes \"%s\" from \"%s\", which it does not link to, and which is not known to be thread-safe."),
-								   name, owner.path),
-						  false);
+		if (ELF64_ST_VISIBILITY(sym->st_other) == STV_DEFAULT)
+			sym->st_other |= STV_PROTECTED;
 	}
+	else if ((provider = FindInScope(&key, true, &found)) != NULL && provider->is_private)
+		RefuseLibrary(state->chain,
+					  psprintf(_("It uses the thread-local variable \"%s\" of another library."),
+							   key.name));
 }
 
+/* Turn a relocation into a fixup, and hide it from the linker if need be. */
 static void
 add_fixup(PrototypeState *state, const Relocation *relocation)
 {
-	Library    *library = state->library;
 	const Elf64_Phdr *tls = ElfFindSegment(state->file, PT_TLS);
 	Binding    *binding = &state->bindings[relocation->sym];
 	Fixup		fixup = {.kind = FIXUP_SELF};
-	char	   *word;
 
-	memcpy(&word, library->base + relocation->offset, sizeof(word));
-
-	if (relocation->sym == 0)
-	{
-		/* An indirect function may resolve to one in another library. */
-		if (relocation->kind == RELOCATION_INDIRECT && !in_prototype(library, word))
-			return;
-		fixup.value = (uintptr_t) word - (uintptr_t) library->base;
-	}
-	else
+	if (relocation->sym != 0)
 	{
 		if (!binding->decided)
-			bind_symbol(state, relocation->sym, word - relocation->addend);
-		if (!binding->needs_fixup)
-			return;
+			bind_symbol(state, relocation->sym);
 		fixup = binding->fixup;
-		fixup.value += relocation->addend;
 	}
+	else if (relocation->kind == RELOCATION_INDIRECT)
+		fixup.kind = FIXUP_INDIRECT;
+	else if (relocation->entry == NULL)
+		memcpy(&fixup.value, ElfPointer(state->file, relocation->offset, sizeof(fixup.value)),
+			   sizeof(fixup.value));
+	fixup.value += relocation->addend;
+	fixup.offset = relocation->offset;
 
 	/* Instances get their thread-local variables from the prototype. */
 	if (tls && relocation->offset - tls->p_vaddr < tls->p_filesz)
-		RefuseLibrary(state->chain,
-					  _("It initializes a thread-local variable with an address."), true);
+	{
+		if (fixup.kind == FIXUP_CONSTANT &&
+			!choose_stand_in(state, key_of(state->file, relocation->sym).name))
+			return;
+		RefuseLibrary(state->chain, _("It initializes a thread-local variable with an address."));
+	}
 
-	fixup.offset = relocation->offset;
-	library->fixups[library->num_fixups++] = fixup;
+	state->library->fixups[state->library->num_fixups++] = fixup;
+
+	/* Type 0 does nothing. */
+	if (relocation->sym != 0 || relocation->kind == RELOCATION_INDIRECT)
+		relocation->entry->r_info = 0;
 }
 
-/* Refuse what the linker might accept, but an instance cannot reproduce. */
 static void
-check_relocations(PrototypeState *state, const Relocation *relocations, int count)
+convert_relocations(PrototypeState *state)
 {
+	int			count;
+	Relocation *relocations = ElfRelocations(state->file, &count);
+
+	state->library->fixups = palloc_array(Fixup, count);
+	state->library->imports = palloc_array(Import, state->file->num_symbols);
+
 	for (const Relocation *r = relocations; r < relocations + count; r++)
 	{
-		const Elf64_Sym *sym = &state->file->symbols[r->sym];
-
 		if (r->kind == RELOCATION_UNKNOWN || !ElfIsWritable(state->file, r->offset))
-			RefuseLibrary(state->chain, _("It is not position-independent."), true);
+			RefuseLibrary(state->chain, _("It is not position-independent."));
 
-		if (r->kind == RELOCATION_TLS && r->sym != 0 && sym->st_shndx == SHN_UNDEF)
-		{
-			const char *name = ElfString(state->file, sym->st_name);
-
-			foreach_ptr(Library, dependency, state->dependencies)
-			{
-				if (dlsym(dependency->handle, name) && !dlsym(RTLD_DEFAULT, name))
-					RefuseLibrary(state->chain,
-								  psprintf(_("It uses the thread-local variable \"%s\" of another library."),
-										   name),
-								  true);
-			}
-		}
+		if (r->kind != RELOCATION_TLS)
+			add_fixup(state, r);
+		else if (r->sym != 0)
+			check_thread_local(state, r->sym);
 	}
 }
 
+/*
+ * Hide the private dependencies from the linker, which would load and run a
+ * shared copy.  The others stay, for their thread-local variables, if it knows
+ * them by name.  Their versions have been checked.
+ */
 static void
-describe_segments(Library *library, const ElfFile *file)
+hide_dependencies(const ScopeEntry *entry)
+{
+	ElfFile    *file = entry->file;
+	int			position = 0;
+
+	for (Elf64_Dyn *tag = file->dynamic; tag->d_tag != DT_NULL; tag++)
+	{
+		const ScopeEntry *needed = tag->d_tag == DT_NEEDED ? entry->needed[position++] : NULL;
+		const char *soname = needed ? ElfTagString(&needed->tables, DT_SONAME, 0) : NULL;
+
+		if (needed && (needed->is_private || soname == NULL ||
+					   strcmp(soname, ElfString(file, tag->d_un.d_val)) != 0))
+			tag->d_tag = DT_SONAME;
+	}
+
+	/* The real one goes too, or the linker would give others this copy. */
+	ElfDropTag(file, DT_SONAME);
+
+	ElfDropTag(file, DT_VERNEED);
+	ElfDropTag(file, DT_VERNEEDNUM);
+	if (!ElfFindTag(file, DT_VERDEF))
+		ElfDropTag(file, DT_VERSYM);
+}
+
+static void
+edit_symbols(ElfFile *file)
+{
+	Elf64_Half *versions = unconstify(Elf64_Half *, file->tables.versions);
+
+	for (size_t i = 1; i < file->num_symbols; i++)
+	{
+		Elf64_Sym  *sym = &file->symbols[i];
+
+		/* There would be one of these per process, whatever the scope. */
+		if (ELF64_ST_BIND(sym->st_info) == STB_GNU_UNIQUE)
+			sym->st_info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(sym->st_info));
+		if (ELF64_ST_TYPE(sym->st_info) == STT_GNU_IFUNC)
+			sym->st_info = ELF64_ST_INFO(ELF64_ST_BIND(sym->st_info), STT_HIDDEN_IFUNC);
+		if (versions && sym->st_shndx == SHN_UNDEF)
+			versions[i] = VER_NDX_GLOBAL;
+	}
+}
+
+/* Hide constructors or destructors from the linker, and say where they are. */
+static EntryPoints
+take_entry_points(ElfFile *file, int64 function_tag, int64 array_tag, int64 size_tag)
+{
+	EntryPoints result;
+
+	result.function = ElfTagValue(file, function_tag);
+	result.array = ElfTagValue(file, array_tag);
+	result.count = ElfTagValue(file, size_tag) / sizeof(void *);
+
+	ElfDropTag(file, function_tag);
+	ElfDropTag(file, array_tag);
+	ElfDropTag(file, size_tag);
+	return result;
+}
+
+/* Note the segments for the instances, and make the copy's not executable. */
+static void
+take_segments(Library *library, ElfFile *file)
 {
 	const Elf64_Phdr *relro = ElfFindSegment(file, PT_GNU_RELRO);
 
 	if (relro)
 		library->relro = *relro;
-	library->segments = palloc0_array(LibrarySegment, file->num_segments);
+	library->segments = palloc_array(Elf64_Phdr, file->num_segments);
 
 	for (int i = 0; i < file->num_segments; i++)
 	{
-		const Elf64_Phdr *header = &file->segments[i];
-		LibrarySegment *segment = &library->segments[library->num_segments];
+		Elf64_Phdr *segment = &file->segments[i];
 
-		if (header->p_type != PT_LOAD)
+		if (segment->p_type != PT_LOAD)
 			continue;
-		segment->header = *header;
-		library->num_segments++;
-		library->size = Max(library->size, header->p_vaddr + header->p_memsz);
-
-		/* Resolvers of indirect functions have run, and may have used .bss. */
-		if (header->p_flags & PF_W)
-		{
-			const char *data = library->base + header->p_vaddr;
-
-			segment->used_size = header->p_memsz;
-			while (segment->used_size > 0 && data[segment->used_size - 1] == 0)
-				segment->used_size--;
-		}
+		library->segments[library->num_segments++] = *segment;
+		library->size = Max(library->size, segment->p_vaddr + segment->p_memsz);
+		segment->p_flags &= ~PF_X;
 	}
 }
 
 /*
- * Fill in what a Library needs for making instances, in palloc'd memory.
- * "parents" has the paths of the libraries that need this one.
+ * Make and publish the prototype of an entry's file, which is edited on the way.
+ * What it links to must be in the scope.  If another thread has been quicker,
+ * return that one's.
  */
-LibraryCopy *
-BuildPrototype(Library *library, ElfFile *file, const List *parents)
+Library *
+BuildPrototype(const ScopeEntry *entry)
 {
-	PrototypeState state = {.library = library,.file = file,.track_resources = true};
-	int			count;
-	Relocation *relocations = ElfRelocations(file, &count);
+	ElfFile    *file = entry->file;
+	Library		draft = DescribeLibrary(file);
+	PrototypeState state = {.library = &draft,.file = file};
+	Elf64_Dyn  *flags;
 	LibraryCopy *copy;
+	Library    *library;
 
-	state.chain = lappend(list_copy(parents), library->path);
+	Assert(draft.mode == LIBRARY_PRIVATE);
+
+	state.chain = LoaderChain(entry);
 	state.bindings = palloc0_array(Binding, file->num_symbols);
+	state.is_symbolic = ElfFindTag(file, DT_SYMBOLIC) || (ElfTagValue(file, DT_FLAGS) & DF_SYMBOLIC);
+	state.uses_listed = uses_listed_library(entry);
+	state.track_resources = !state.uses_listed && !hides_release(file);
+	convert_relocations(&state);
 
-	foreach_ptr(char, parent, parents)
+	hide_dependencies(entry);
+	edit_symbols(file);
+	draft.constructors = take_entry_points(file, DT_INIT, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
+	draft.destructors = take_entry_points(file, DT_FINI, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
+	take_segments(&draft, file);
+	if ((flags = ElfFindTag(file, DT_FLAGS_1)) != NULL)
+		flags->d_un.d_val &= ~DF_1_NODELETE;
+
+	copy = LoadLibraryCopy(file->path, file->data, file->loaded_size, RTLD_LOCAL);
+	draft.handle = copy->handle;
+	draft.base = copy->base;
+	draft.tables = LoadedTables(file->tables.dynamic, copy->base);
+	draft.fd = file->fd;
+
+	library = PublishLibrary(&draft);
+	if (library->handle == copy->handle)
 	{
-		if (strcmp(parent, library->path) == 0)
-			RefuseLibrary(state.chain, _("It depends on itself."), true);
+		KeepLibraryCopy(copy, library->path);
+		file->fd = -1;
 	}
-
-	load_dependencies(&state);
-	prepare_symbols(&state);
-	check_relocations(&state, relocations, count);
-	library->constructors = TakeConstructors(file);
-	library->destructors = TakeDestructors(file);
-
-	copy = LoadLibraryCopy(file, RTLD_LOCAL);
-	library->handle = copy->handle;
-	library->base = copy->base;
-	library->fd = file->fd;
-	describe_segments(library, file);
-
-	library->fixups = palloc_array(Fixup, count);
-	for (int i = 0; i < count; i++)
-	{
-		if (relocations[i].kind != RELOCATION_TLS)
-			add_fixup(&state, &relocations[i]);
-	}
-
-	library->dependencies = palloc_array(Library *, list_length(state.dependencies));
-	foreach_ptr(Library, dependency, state.dependencies)
-		library->dependencies[library->num_dependencies++] = dependency;
-
-	return copy;
+	return library;
 }
 
 #endif							/* USE_LIBRARY_LOADER */

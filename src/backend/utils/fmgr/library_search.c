@@ -3,9 +3,9 @@
  * library_search.c
  *	  Finding the libraries that a library links to.
  *
- * The dynamic linker cannot do this for us.  A copy in memory has no directory
- * for $ORIGIN to stand for, and the linker tells where a library is only after
- * it has run the constructors of that library and of all that it needs.
+ * The dynamic linker cannot do this for us.  It does not know which libraries
+ * led to an instance, nor where their files are, and it tells where a library is
+ * only after it has run the constructors of that and of all that it needs.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -23,6 +23,8 @@
 #include <unistd.h>
 
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "nodes/value.h"
 #include "storage/fd.h"
 
 /* ldconfig's index of the system's libraries, as written since glibc 2.32 */
@@ -52,10 +54,11 @@ typedef struct LinkerCache
 	LinkerCacheEntry entries[FLEXIBLE_ARRAY_MEMBER];
 } LinkerCache;
 
+/* In a path that the file "owner" has given, replace $ORIGIN. */
 static char *
-expand_origin(const ElfFile *file, const char *path)
+expand_origin(const char *owner, const char *path)
 {
-	char	   *origin = pstrdup(file->path);
+	char	   *origin = pstrdup(owner);
 
 	get_parent_directory(origin);
 	if (strncmp(path, "$ORIGIN", 7) == 0)
@@ -70,41 +73,58 @@ search_directory(const char *directory, const char *name)
 {
 	char	   *path = psprintf("%s/%s", directory, name);
 
-	return directory[0] != '\0' && access(path, R_OK) == 0 ? path : NULL;
+	return directory[0] != '\0' && access(path, R_OK) == 0 && !ElfIsForeign(path) ?
+		path : NULL;
 }
 
-/* Look for a file in a colon-separated list of directories. */
+/* Look for a file in a colon-separated list of directories, which may be NULL. */
 static char *
-search_directories(const ElfFile *file, const char *directories, const char *name)
+search_directories(const char *owner, const char *directories, const char *name)
 {
 	char	   *rest = directories ? pstrdup(directories) : NULL;
 	char	   *path = NULL;
 
 	while (path == NULL && rest != NULL)
-		path = search_directory(expand_origin(file, strsep(&rest, ":")), name);
+		path = search_directory(expand_origin(owner, strsep(&rest, ":")), name);
 	return path;
 }
 
-/* The places that come before the system's, in the order of ld.so(8) */
+/* An RPATH counts only in a file that has no RUNPATH. */
 static char *
-search_own_paths(const ElfFile *file, const char *name)
+search_rpath(const char *owner, const ElfTables *tables, const char *name)
 {
-	const Elf64_Dyn *runpath = ElfFindTag(file, DT_RUNPATH);
-	const Elf64_Dyn *rpath = ElfFindTag(file, DT_RPATH);
+	if (ElfTagString(tables, DT_RUNPATH, 0))
+		return NULL;
+	return search_directories(owner, ElfTagString(tables, DT_RPATH, 0), name);
+}
+
+/*
+ * The places that come before the system's, in the order of ld.so(8).  Unless
+ * "inherit" is set, disregard the libraries that have led to this one.
+ */
+static char *
+search_own_paths(const ScopeEntry *loader, const char *name, bool inherit)
+{
+	const char *runpath = ElfTagString(&loader->tables, DT_RUNPATH, 0);
 	char	   *path = NULL;
 
 	if (strchr(name, '/') != NULL)
 	{
-		path = expand_origin(file, name);
+		path = expand_origin(loader->path, name);
 		return access(path, R_OK) == 0 ? path : NULL;
 	}
 
-	if (rpath && !runpath)
-		path = search_directories(file, ElfString(file, rpath->d_un.d_val), name);
+	if (runpath == NULL)
+	{
+		for (const ScopeEntry *e = loader; e && !path; e = inherit ? e->loader : NULL)
+			path = search_rpath(e->path, &e->tables, name);
+		if (path == NULL)
+			path = search_rpath(my_exec_path, &FindServerObject("")->tables, name);
+	}
 	if (path == NULL)
-		path = search_directories(file, getenv("LD_LIBRARY_PATH"), name);
-	if (path == NULL && runpath)
-		path = search_directories(file, ElfString(file, runpath->d_un.d_val), name);
+		path = search_directories(my_exec_path, getenv("LD_LIBRARY_PATH"), name);
+	if (path == NULL)
+		path = search_directories(loader->path, runpath, name);
 	return path;
 }
 
@@ -167,12 +187,12 @@ search_server_paths(const char *name)
 }
 
 /*
- * Return the path of a library that a file names in DT_NEEDED.
+ * Return the path of a library that another names in DT_NEEDED.
  */
 char *
-FindDependency(const ElfFile *file, const char *name)
+FindDependency(const ScopeEntry *loader, const char *name)
 {
-	char	   *path = search_own_paths(file, name);
+	char	   *path = search_own_paths(loader, name, true);
 
 	if (path == NULL)
 		path = search_cache(name);
@@ -181,10 +201,13 @@ FindDependency(const ElfFile *file, const char *name)
 	if (path == NULL)
 	{
 		errno = ENOENT;
-		ReportLoadFailure(file->path,
+		ReportLoadFailure(linitial(LoaderChain(loader)),
 						  psprintf(_("%s: cannot open shared object file: %m"), name));
 	}
-	canonicalize_path(path);
+
+	/* What comes before ".." may be a symbolic link. */
+	if (strstr(path, "/../") == NULL)
+		canonicalize_path(path);
 	return path;
 }
 
@@ -194,26 +217,92 @@ close_handle(void *handle)
 	dlclose(handle);
 }
 
-/*
- * Load a dependency ahead of a copy of the file, for which the linker will then
- * know it by name.  We hold it as long as the memory context lasts.
- *
- * Were it loaded along with a prototype, its references could be bound to that.
- * All sessions would then run the prototype, and it could not be unloaded.
- */
-void
-LoadSharedDependency(const ElfFile *file, const char *name)
+/* Of a library and those that led to it, return the first to ask for a name. */
+static const ScopeEntry *
+first_to_need(const ScopeEntry *entry, const char *name)
 {
-	MemoryContextCallback *cleanup = palloc_object(MemoryContextCallback);
-	char	   *path = search_own_paths(file, name);
+	const ScopeEntry *result = entry;
 
-	cleanup->func = close_handle;
-	cleanup->arg = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-	if (cleanup->arg == NULL)
-		cleanup->arg = dlopen(path ? path : name, RTLD_NOW | RTLD_LOCAL);
-	if (cleanup->arg == NULL)
-		ReportLoadFailure(file->path, dlerror());
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, cleanup);
+	for (; entry; entry = entry->loader)
+	{
+		const char *needed;
+
+		for (int i = 0; (needed = ElfTagString(&entry->tables, DT_NEEDED, i)) != NULL; i++)
+		{
+			if (strcmp(needed, name) == 0)
+				result = entry;
+		}
+	}
+	return result;
+}
+
+/*
+ * A shared library may count on the RPATH of those that led to it, or on their
+ * having loaded what it needs.  Load all such dependencies, which the linker
+ * then knows by name, for as long as the memory context lasts.  A failure is
+ * left for the library's own dlopen() to report.
+ */
+static void
+load_inherited(ScopeEntry *loader, const char *path, List **seen)
+{
+	ScopeEntry *self = palloc0_object(ScopeEntry);
+	const char *name;
+
+	self->path = path;
+	self->tables = ElfOpen(path)->tables;
+	self->loader = loader;
+
+	for (int i = 0; (name = ElfTagString(&self->tables, DT_NEEDED, i)) != NULL; i++)
+	{
+		String	   *key = makeString(pstrdup(name));
+		char	   *found;
+		char	   *found_alone;
+		MemoryContextCallback *cleanup;
+
+		if (FindServerObject(name) || list_member(*seen, key))
+			continue;
+		*seen = lappend(*seen, key);
+		if ((found = search_own_paths(first_to_need(self, name), name, true)) == NULL)
+			continue;
+		load_inherited(self, found, seen);
+
+		found_alone = search_own_paths(self, name, false);
+		if (found_alone && strcmp(found, found_alone) == 0)
+			continue;
+
+		cleanup = palloc_object(MemoryContextCallback);
+		cleanup->func = close_handle;
+		if ((cleanup->arg = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD)) != NULL ||
+			(cleanup->arg = dlopen(found, RTLD_NOW | RTLD_LOCAL)) != NULL)
+			MemoryContextRegisterResetCallback(CurrentMemoryContext, cleanup);
+	}
+}
+
+/*
+ * dlopen() a thread-safe library that a private one names in DT_NEEDED.
+ *
+ * Were it loaded along with a prototype, its references could be bound to that,
+ * which cannot run.
+ */
+void *
+LoadSharedDependency(ScopeEntry *loader, const char *name)
+{
+	void	   *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+	char	   *path;
+	List	   *seen = NIL;
+
+	if (handle)
+		return handle;
+
+	if ((path = search_own_paths(loader, name, true)) != NULL)
+		load_inherited(loader, path, &seen);
+	if ((handle = dlopen(path ? path : name, RTLD_NOW | RTLD_LOCAL)) == NULL)
+	{
+		const char *reason = pstrdup(dlerror());
+
+		ReportLoadFailure(linitial(LoaderChain(loader)), reason);
+	}
+	return handle;
 }
 
 #endif							/* USE_LIBRARY_LOADER */

@@ -95,7 +95,7 @@ foreach my $flavor (flavors())
 
 	my $way_out = qr/HINT:  Start the server with "multithreaded = off"/;
 	foreach my $function (
-		qw(fork pthread_create setenv umask sigaction getpwuid dlopen pg_xml_init
+		qw(fork pthread_create setenv umask sigaction getopt dlopen pg_xml_init
 		closefrom errx pthread_exit))
 	{
 		refused(
@@ -125,7 +125,7 @@ foreach my $flavor (flavors())
 		$module->(
 			'forker', 'extern int forker(void); static int run(void) { return forker(); }',
 			'-lforker'),
-		qr/It needs ".*libforker\.so".*It calls fork\(\).*$way_out, or add "libforker" to "thread_safe_libraries"/s,
+		qr/It needs ".*libforker\.so".*It calls fork\(\).*$way_out\.$/ms,
 		"$flavor: a dependency that cannot be private");
 
 	compile('libperl', 'int perl;');

@@ -42,6 +42,9 @@ sub statements
 		"SELECT ST_Transform(ST_Point($n, 100, 4326), $srid)",
 		"SELECT ST_RelateMatch('101202FFF', 'bad $n')",
 		"SELECT sum(ST_X(ST_GeomFromGML(ST_AsGML(g))) + ST_Y(ST_GeomFromGeoJSON(ST_AsGeoJSON(g))) * $n) FROM places",
+		"SELECT ST_AsText(ST_GeomFromGML('<Point><coordinates>$n,48</coordinates></Point>'))",
+		"SELECT ST_AsText(ST_GeomFromKML('<Point><coordinates>$n,48</coordinates></Point>'))",
+		"SELECT ST_GeomFromKML('<Point>$n')",
 		"SELECT md5(ST_AsMVT(q)) FROM (SELECT id, ST_Point(id, $n) FROM places) q");
 }
 

@@ -27,6 +27,9 @@ INIT
 
 my $dir;
 
+# Where the libraries that compile() makes look for others, if anywhere
+our $rpath = '$ORIGIN';
+
 sub library_dir { return $dir //= PostgreSQL::Test::Utils::tempdir; }
 
 # The kinds of headers that we have
@@ -54,7 +57,7 @@ sub compile
 	system_or_bail(
 		$is_cxx ? 'c++' : 'cc',
 		qw(-shared -fPIC -O1 -D_GNU_SOURCE -o), $path, $source,
-		"-Wl,-soname,$name.so", "-L$dir", '-Wl,-rpath,$ORIGIN', @flags);
+		"-Wl,-soname,$name.so", "-L$dir", $rpath ? "-Wl,-rpath,$rpath" : (), @flags);
 	return $path;
 }
 
