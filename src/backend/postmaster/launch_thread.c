@@ -206,6 +206,7 @@ ExitChildThread(int code)
 	RunThreadExitCallbacks();
 	ReleaseShellCommands();
 	ReleaseSessionHandles();
+	ReleaseInstanceFiles();
 	CloseThreadDescriptors();
 
 	MyBgworkerEntry = NULL;

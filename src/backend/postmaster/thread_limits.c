@@ -25,6 +25,7 @@
 #include "postmaster/postmaster.h"
 #include "postmaster/thread_limits.h"
 #include "storage/fdcache.h"
+#include "storage/high_fd.h"
 #include "storage/session_fd.h"
 
 /* Used by the postmaster alone */
@@ -77,6 +78,7 @@ socket_margin(void)
 int
 MakeRoomForThreadDescriptor(int fd)
 {
+	fd = MoveDescriptorHigh(fd, socket_margin());
 	return UseFdCache ? FdCacheYieldDescriptor(fd, socket_margin()) : fd;
 }
 

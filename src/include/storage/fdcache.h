@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * fdcache.h
- *	  Descriptors and sizes of relation files, shared by all threads.
+ *	  Descriptors of relation files, shared by all threads.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -14,6 +14,7 @@
 #define FDCACHE_H
 
 #include "storage/aio_types.h"
+#include "storage/fd.h"
 
 /* GUC variable */
 extern PGDLLIMPORT postmaster_guc int shared_fd_cache_size;
@@ -36,13 +37,10 @@ typedef struct FdCacheEntry FdCacheEntry;
 typedef struct FdCacheHandle
 {
 	FdCacheEntry *entry;		/* NULL if the VFD is not shared */
-	off_t		change_end;		/* see FdCacheBeginChange(); 0 if none */
-	bool		resizing;		/* are we counted in the entry's size? */
+	off_t		size;			/* as last measured; see fdcache_size.c */
+	uint64		size_stamp;
 	uint32		failures_seen;	/* see fdcache_sync.c */
 } FdCacheHandle;
-
-/* For FdCacheBeginChange(): a change that may shrink the file */
-#define FDCACHE_TRUNCATE	PG_INT64_MAX
 
 typedef struct FdCacheStats
 {
@@ -59,11 +57,18 @@ extern void FdCacheClose(FdCacheHandle *handle);
 extern int	FdCachePin(FdCacheHandle *handle, int flags, bool last_resort_ok);
 extern void FdCacheUnpin(void);
 extern int	FdCacheSync(FdCacheHandle *handle, int fd);
+extern void FdCacheWillWrite(FdCacheHandle *handle);
 extern void FdCacheWriteFailed(FdCacheHandle *handle, int fd);
-extern bool FdCacheKnownSize(FdCacheHandle *handle, off_t *size, uint64 *ticket);
-extern void FdCacheNoteSize(FdCacheHandle *handle, off_t size, uint64 ticket);
-extern void FdCacheBeginChange(FdCacheHandle *handle, off_t end);
-extern void FdCacheEndChange(FdCacheHandle *handle);
+extern off_t FdCacheMeasure(FdCacheHandle *handle, int fd);
+extern off_t FdCacheRecentSize(const FdCacheHandle *handle);
+extern void FdCacheNoteResize(FdCacheEntry *entry);
+
+/* In fd.c, for md.c */
+extern off_t FileRecentSize(File file);
+extern void FileWasResized(File file);
+
+/* For lock.c */
+extern void FdCacheNoteStrongLock(void);
 
 /* For aio.c */
 extern void FdCachePassPinToIo(PgAioHandle *ioh);

@@ -34,9 +34,7 @@ struct FdCacheEntry
 	/* All that a hit reads */
 	pg_atomic_uint32 fd;		/* changed under the clock's lock */
 	pg_atomic_uint32 credit;
-	pg_atomic_uint64 size;		/* see fdcache_size.c */
-
-	pg_atomic_uint64 size_tickets;
+	pg_atomic_uint64 resizes;	/* see fdcache_size.c */
 
 	/* Under the clock's lock; linked if and only if fd is open */
 	dlist_node	clock_node;
@@ -75,9 +73,7 @@ extern void FdPinCountHit(void);
 extern uint64 FdPinTotalHits(void);
 
 /* fdcache_size.c */
-extern void FdSizeInit(FdCacheEntry *entry);
-extern void FdSizeForget(FdCacheEntry *entry);
-extern void FdSizeVerify(FdCacheEntry *entry, uint64 size);
+extern void FdSizeInit(void);
 
 /* Writes only if it must, so that hits leave the cache line shared. */
 static inline void

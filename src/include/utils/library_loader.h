@@ -55,6 +55,7 @@ extern void ReopenLibrary(void *handle);
 extern void *LibrarySymbol(void *handle, const char *name);
 extern List *GetLibraryStatus(void);
 
+extern void ReleaseInstanceFiles(void);
 extern void ReleaseLibraryInstances(void);
 extern void TranslateBacktrace(void **frames, int count);
 
@@ -65,6 +66,7 @@ extern void TranslateBacktrace(void **frames, int count);
 #define LibrarySymbol(handle, name)	dlsym(handle, name)
 #define GetLibraryStatus()			NIL
 
+#define ReleaseInstanceFiles()		((void) 0)
 #define ReleaseLibraryInstances()	((void) 0)
 #define TranslateBacktrace(frames, count)	((void) 0)
 

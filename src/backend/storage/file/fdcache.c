@@ -8,7 +8,7 @@
  * - fdcache.c: opening, evicting and forgetting
  * - fdcache_table.c: finding a path's entry
  * - fdcache_pin.c: keeping a descriptor open while it is in use
- * - fdcache_size.c: remembering sizes
+ * - fdcache_size.c: measuring files
  * - fdcache_sync.c: passing on write-back errors
  *
  * Nothing here raises an ERROR, and nothing processes interrupts while it holds
@@ -37,6 +37,7 @@ postmaster_guc int shared_fd_cache_size = -1;
 
 #include "common/file_perm.h"
 #include "storage/fdcache_internal.h"
+#include "storage/high_fd.h"
 #include "storage/procnumber.h"
 #include "storage/session_fd.h"
 #include "utils/injection_point.h"
@@ -63,6 +64,7 @@ FdCacheInit(int budget)
 		dclist_init(&clock_entries);
 		FdTableInit();
 		FdPinInit();
+		FdSizeInit();
 	}
 	FdCacheBudget = budget;
 }
@@ -163,13 +165,13 @@ close_entry(FdCacheEntry *entry)
 }
 
 /*
- * Ask for a file's identity and size.  To answer stat(), which wants the times
- * too, NFS would write out the file's dirty pages.
+ * Ask for a file's identity.  To answer stat(), which wants the times too, NFS
+ * would write out the file's dirty pages.
  */
 static bool
 identify_file(int fd, const char *path, struct statx *st)
 {
-	return statx(fd, path, AT_EMPTY_PATH, STATX_INO | STATX_SIZE, st) == 0;
+	return statx(fd, path, AT_EMPTY_PATH, STATX_INO, st) == 0;
 }
 
 static inline bool
@@ -203,16 +205,14 @@ open_path(FdCacheEntry *entry, int flags)
 		errno = save_errno;
 		return -1;
 	}
-	if (is_same_file(entry, &st))
-		FdSizeVerify(entry, st.stx_size);
-	else
+	if (!is_same_file(entry, &st))
 	{
 		entry->device = makedev(st.stx_dev_major, st.stx_dev_minor);
 		entry->inode = st.stx_ino;
-		FdSizeForget(entry);
+		FdCacheNoteResize(entry);
 	}
 
-	return FdCacheYieldDescriptor(fd, 0);
+	return FdCacheYieldDescriptor(MoveDescriptorHigh(fd, 0), 0);
 }
 
 /*
@@ -250,13 +250,8 @@ is_open_and_current(FdCacheEntry *entry)
 {
 	struct statx st;
 
-	if (pg_atomic_read_u32(&entry->fd) == FDCACHE_CLOSED ||
-		!identify_file(AT_FDCWD, entry->path, &st) ||
-		!is_same_file(entry, &st))
-		return false;
-
-	FdSizeVerify(entry, st.stx_size);
-	return true;
+	return pg_atomic_read_u32(&entry->fd) != FDCACHE_CLOSED &&
+		identify_file(AT_FDCWD, entry->path, &st) && is_same_file(entry, &st);
 }
 
 /*
@@ -288,10 +283,7 @@ FdCacheOpen(FdCacheHandle *handle, const char *path, int flags)
 		close_entry(entry);
 		fd = open_path(entry, flags);
 		if (fd < 0)
-		{
 			error = errno;
-			FdSizeForget(entry);
-		}
 		else if (DescriptorIsLastResort(fd))
 			close(fd);			/* the file exists, which is all we need now */
 		else
@@ -318,8 +310,7 @@ FdCacheOpen(FdCacheHandle *handle, const char *path, int flags)
 void
 FdCacheClose(FdCacheHandle *handle)
 {
-	/* An error may have left these undone, and FileGetRawDesc() keeps a pin. */
-	FdCacheEndChange(handle);
+	/* An error may have left a pin, and FileGetRawDesc() keeps one. */
 	if (MyProcNumber != INVALID_PROC_NUMBER)
 		FdCacheUnpin();
 
@@ -405,7 +396,7 @@ forget_entry(FdCacheEntry *entry)
 	/* The lock waits out a thread that has just opened the old file. */
 	pthread_mutex_lock(&entry->open_lock);
 	close_entry(entry);
-	FdSizeForget(entry);
+	FdCacheNoteResize(entry);
 	pthread_mutex_unlock(&entry->open_lock);
 }
 

@@ -3,12 +3,13 @@
  * fdcache_size.c
  *	  The sizes of the files in the shared fd cache.
  *
- * We never compute a size.  We remember what the kernel said, provided that
- * nothing could have changed it from before the question until now.
+ * Anything can change a file without telling us, so only the kernel knows its
+ * size.  A thread remembers the last answer for the planner alone, which asks
+ * in every query, and to which a wrong size can do no harm but a worse plan.
  *
- * An entry's size word holds either the size, or SIZE_UNKNOWN together with a
- * ticket and the number of threads that are resizing the file.  Each update
- * takes a new ticket, so the word never returns to an earlier unknown value.
+ * An answer is kept with a stamp: the sum of three counters that only grow, so
+ * that it differs as soon as any of them does.  They count the file's resizes
+ * by md.c, the strong locks that have been released, and seconds.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -21,140 +22,90 @@
 
 #ifdef USE_THREADED_SERVER
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+
 #include "storage/fdcache_internal.h"
 #include "utils/injection_point.h"
 
-#define SIZE_UNKNOWN	(UINT64CONST(1) << 63)
-
-/* A thread counts once for each of its VFDs that an error left resizing. */
-#define RESIZER_BITS	22
-#define RESIZER_MASK	((UINT64CONST(1) << RESIZER_BITS) - 1)
+/* Every planner reads this, so it has a cache line to itself. */
+static pg_global pg_attribute_aligned(PG_CACHE_LINE_SIZE) union
+{
+	pg_atomic_uint64 count;
+	char		pad[PG_CACHE_LINE_SIZE];
+}			strong_locks;
 
 void
-FdSizeInit(FdCacheEntry *entry)
+FdSizeInit(void)
 {
-	pg_atomic_init_u64(&entry->size, SIZE_UNKNOWN);
-	pg_atomic_init_u64(&entry->size_tickets, 0);
+	pg_atomic_init_u64(&strong_locks.count, 0);
+}
+
+/* Never zero, which is the stamp of a handle that has measured nothing */
+static uint64
+current_stamp(FdCacheEntry *entry)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return pg_atomic_read_u64(&entry->resizes) +
+		pg_atomic_read_u64(&strong_locks.count) + now.tv_sec + 1;
 }
 
 /*
- * Forget the size, void the measurements in progress, and adjust the number
- * of resizers.
+ * Ask the kernel for the size of a pinned descriptor's file.  Returns -1 with
+ * errno set on failure.
+ *
+ * lseek() would lock the file position, which all threads share.
  */
-static void
-unsettle(FdCacheEntry *entry, int change)
+off_t
+FdCacheMeasure(FdCacheHandle *handle, int fd)
 {
-	uint64		ticket = pg_atomic_add_fetch_u64(&entry->size_tickets, 1);
-	uint64		old = pg_atomic_read_u64(&entry->size);
-	uint64		resizers;
+	uint64		stamp = current_stamp(handle->entry);
+	struct statx st;
 
-	do
-	{
-		resizers = ((old & SIZE_UNKNOWN) ? (old & RESIZER_MASK) : 0) + change;
-		Assert(resizers <= RESIZER_MASK);
-	} while (!pg_atomic_compare_exchange_u64(&entry->size, &old,
-											 SIZE_UNKNOWN | (ticket << RESIZER_BITS) | resizers));
-}
-
-void
-FdSizeForget(FdCacheEntry *entry)
-{
-	unsettle(entry, 0);
-}
-
-/*
- * The kernel has mentioned a size.  If ours differs, the file may have been
- * changed behind our back.
- */
-void
-FdSizeVerify(FdCacheEntry *entry, uint64 size)
-{
-	uint64		word = pg_atomic_read_u64(&entry->size);
-
-	if (!(word & SIZE_UNKNOWN) && word != size)
-		unsettle(entry, 0);
-}
-
-/*
- * Get a file's size, if it is known.  If not, get a ticket; the caller should
- * then pin the file, ask the kernel, and tell FdCacheNoteSize().
- */
-bool
-FdCacheKnownSize(FdCacheHandle *handle, off_t *size, uint64 *ticket)
-{
-	uint64		word;
-
-	/* Callers compare the size with what they have seen before. */
+	/* A change that the kernel's answer lacks must outdate the stamp. */
 	pg_read_barrier();
-	word = pg_atomic_read_u64(&handle->entry->size);
-	pg_read_barrier();
-
-	if (word & SIZE_UNKNOWN)
-	{
-		*ticket = word;
-		return false;
-	}
-	FdPinCountHit();
-	*size = (off_t) word;
-	return true;
-}
-
-void
-FdCacheNoteSize(FdCacheHandle *handle, off_t size, uint64 ticket)
-{
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_SIZE, &st) != 0)
+		return -1;
 	INJECTION_POINT_CACHED("fdcache-measured", NULL);
 
-	if (size >= 0 && (ticket & RESIZER_MASK) == 0)
-		(void) pg_atomic_compare_exchange_u64(&handle->entry->size, &ticket, size);
-}
-
-static inline bool
-is_known_to_reach(FdCacheEntry *entry, off_t end)
-{
-	uint64		word = pg_atomic_read_u64(&entry->size);
-
-	return !(word & SIZE_UNKNOWN) && word >= (uint64) end;
+	handle->size = (off_t) st.stx_size;
+	handle->size_stamp = stamp;
+	return handle->size;
 }
 
 /*
- * Call this before a write that goes up to offset "end", or a truncation.
+ * Return what this handle last measured, or -1 if it may be out of date.  Use
+ * the result for estimates only.
  */
-void
-FdCacheBeginChange(FdCacheHandle *handle, off_t end)
+off_t
+FdCacheRecentSize(const FdCacheHandle *handle)
 {
-	FdCacheGrantCredit(handle->entry, FDCACHE_WRITE_CREDIT);
-
-	handle->change_end = end;
-	if (!handle->resizing && !is_known_to_reach(handle->entry, end))
-	{
-		unsettle(handle->entry, 1);
-		handle->resizing = true;
-	}
+	if (handle->size_stamp != current_stamp(handle->entry))
+		return -1;
+	FdPinCountHit();
+	return handle->size;
 }
 
 /*
- * Call this afterwards, whether or not the change succeeded.  Does nothing if
- * none has begun.  Preserves errno.
+ * Call this after a file has been resized or replaced.
  */
 void
-FdCacheEndChange(FdCacheHandle *handle)
+FdCacheNoteResize(FdCacheEntry *entry)
 {
-	if (handle->change_end == 0 && !handle->resizing)
-		return;
+	pg_atomic_fetch_add_u64(&entry->resizes, 1);
+}
 
-	INJECTION_POINT_CACHED("fdcache-changed", NULL);
-
-	if (handle->resizing)
-		unsettle(handle->entry, -1);
-	else
-	{
-		/* An overwrite that a truncation overtook has extended the file. */
-		pg_memory_barrier();
-		if (!is_known_to_reach(handle->entry, handle->change_end))
-			unsettle(handle->entry, 0);
-	}
-	handle->change_end = 0;
-	handle->resizing = false;
+/*
+ * Call this when releasing a lock that kept writers out of a relation.  Its
+ * holder may have written to the files directly, as bulk loaders do.
+ */
+void
+FdCacheNoteStrongLock(void)
+{
+	pg_atomic_fetch_add_u64(&strong_locks.count, 1);
 }
 
 #endif							/* USE_THREADED_SERVER */

@@ -78,6 +78,15 @@ FdCacheSync(FdCacheHandle *handle, int fd)
 }
 
 /*
+ * Call this before changing a file, so that it stays open for longer.
+ */
+void
+FdCacheWillWrite(FdCacheHandle *handle)
+{
+	FdCacheGrantCredit(handle->entry, FDCACHE_WRITE_CREDIT);
+}
+
+/*
  * A write to a pinned descriptor has failed.  Preserves errno.
  *
  * A local file system that is full has refused only this write.  NFS finds out

@@ -33,6 +33,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -40,6 +41,7 @@
 #include "port/atomics.h"
 #include "storage/fd.h"
 #include "storage/fdcache.h"
+#include "storage/high_fd.h"
 #include "storage/session_fd.h"
 #include "utils/session_malloc.h"
 
@@ -139,6 +141,7 @@ PlanDescriptorUse(void)
 	share = available / MaxBackends - UNCACHED_PER_THREAD;
 
 	cached_per_thread = Min(Max(share, 1), wanted);
+	available -= LowDescriptorsSetAside();
 	cache_budget = Max(available - (cached_per_thread + UNCACHED_PER_THREAD) * MaxBackends,
 					   available / 4);
 
@@ -159,7 +162,7 @@ PlanDescriptorUse(void)
 					   limit, "max_connections", MaxConnections),
 				errdetail("All backends share this limit when they are threads."),
 				errhint("Raise the hard limit (\"ulimit -Hn\" or local equivalent) to at least %" PRId64 ".",
-						(int64) num_permanent + 256 +
+						(int64) num_permanent + 256 + FD_SETSIZE +
 						(wanted + UNCACHED_PER_THREAD) * MaxBackends));
 }
 

@@ -328,6 +328,10 @@ extern const StandIn LibpqStandIns[];
 extern const StandIn LookupStandIns[];
 extern const StandIn AcquiringStandIns[];
 extern const StandIn ReleasingStandIns[];
+extern const StandIn DescriptorStandIns[];
+extern const StandIn TrustingStandIns[];
+extern const StandIn StreamStandIns[];
+extern const StandIn TrackedStreamStandIns[];
 
 extern int	AtInstanceExit(void (*function) (void *), void *arg, void *dso);
 extern void PrepareLibpqStandIns(void *handle);

@@ -87,7 +87,7 @@ static const char *const process_functions[] = {
 	"setuid", "seteuid", "setreuid", "setresuid", "setgid", "setegid", "setregid",
 	"setresgid", "setgroups", "setsid", "setpgid", "setrlimit", "setrlimit64",
 	"alarm", "ualarm", "setitimer", "timer_create", "sigaction", "sigaltstack",
-	"killpg", "wait", "wait3", "lockf", "lockf64", "openlog", "closelog", "on_exit",
+	"killpg", "wait", "wait3", "openlog", "closelog", "on_exit",
 	"execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "execveat",
 	"fexecve", "fcloseall", "closefrom", "close_range", "initgroups", "prlimit", "prlimit64",
 	"bsd_signal", "sysv_signal", "sigset", "sigignore", "siginterrupt", "setlogmask",

@@ -121,6 +121,14 @@ choose_stand_in(const PrototypeState *state, const char *name)
 		function = find_stand_in(AcquiringStandIns, name);
 	if (function == NULL)
 		function = find_stand_in(ReleasingStandIns, name);
+	if (function == NULL && state->track_resources)
+		function = find_stand_in(TrackedStreamStandIns, name);
+	if (function == NULL)
+		function = find_stand_in(StreamStandIns, name);
+	if (function == NULL && state->uses_listed)
+		function = find_stand_in(TrustingStandIns, name);
+	if (function == NULL)
+		function = find_stand_in(DescriptorStandIns, name);
 	if (function == NULL)
 		function = find_stand_in(LibpqStandIns, name);
 	return function;

@@ -29,6 +29,7 @@ tests += {
       't/004_fsync.pl',
       't/005_limit.pl',
       't/006_stress.pl',
+      't/007_low_numbers.pl',
     ],
   },
 }

@@ -15,12 +15,6 @@ AS 'MODULE_PATHNAME', 'test_fdcache_read_file' LANGUAGE C STRICT;
 CREATE FUNCTION write_file(file integer, start bigint, contents text) RETURNS void
 AS 'MODULE_PATHNAME', 'test_fdcache_write_file' LANGUAGE C STRICT;
 
-CREATE FUNCTION zero_file(file integer, start bigint, amount bigint, fallocate boolean) RETURNS void
-AS 'MODULE_PATHNAME', 'test_fdcache_zero_file' LANGUAGE C STRICT;
-
-CREATE FUNCTION truncate_file(file integer, size bigint) RETURNS void
-AS 'MODULE_PATHNAME', 'test_fdcache_truncate_file' LANGUAGE C STRICT;
-
 CREATE FUNCTION size_of_file(file integer) RETURNS bigint
 AS 'MODULE_PATHNAME', 'test_fdcache_size_of_file' LANGUAGE C STRICT;
 
@@ -38,6 +32,9 @@ AS 'MODULE_PATHNAME', 'test_fdcache_evict_files' LANGUAGE C STRICT;
 
 CREATE FUNCTION count_blocks(rel regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'test_fdcache_count_blocks' LANGUAGE C STRICT;
+
+CREATE FUNCTION estimate_blocks(rel regclass) RETURNS bigint
+AS 'MODULE_PATHNAME', 'test_fdcache_estimate_blocks' LANGUAGE C STRICT;
 
 CREATE FUNCTION sync_relation(rel regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'test_fdcache_sync_relation' LANGUAGE C STRICT;

@@ -26,6 +26,7 @@
 #include "storage/bufmgr.h"
 #include "storage/fd.h"
 #include "storage/fdcache.h"
+#include "storage/size_estimate.h"
 #include "utils/builtins.h"
 #include "utils/injection_point.h"
 #include "utils/rel.h"
@@ -181,25 +182,6 @@ test_fdcache_write_file(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(test_fdcache_zero_file);
-Datum
-test_fdcache_zero_file(PG_FUNCTION_ARGS)
-{
-	check((PG_GETARG_BOOL(3) ? FileFallocate : FileZero)
-		  (PG_GETARG_INT32(0), PG_GETARG_INT64(1), PG_GETARG_INT64(2),
-		   WAIT_EVENT_DATA_FILE_EXTEND) == 0);
-	PG_RETURN_VOID();
-}
-
-PG_FUNCTION_INFO_V1(test_fdcache_truncate_file);
-Datum
-test_fdcache_truncate_file(PG_FUNCTION_ARGS)
-{
-	check(FileTruncate(PG_GETARG_INT32(0), PG_GETARG_INT64(1),
-					   WAIT_EVENT_DATA_FILE_TRUNCATE) == 0);
-	PG_RETURN_VOID();
-}
-
 PG_FUNCTION_INFO_V1(test_fdcache_size_of_file);
 Datum
 test_fdcache_size_of_file(PG_FUNCTION_ARGS)
@@ -256,6 +238,17 @@ test_fdcache_count_blocks(PG_FUNCTION_ARGS)
 {
 	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
 	BlockNumber nblocks = RelationGetNumberOfBlocks(rel);
+
+	relation_close(rel, AccessShareLock);
+	PG_RETURN_INT64(nblocks);
+}
+
+PG_FUNCTION_INFO_V1(test_fdcache_estimate_blocks);
+Datum
+test_fdcache_estimate_blocks(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	BlockNumber nblocks = RelationEstimateNumberOfBlocks(rel);
 
 	relation_close(rel, AccessShareLock);
 	PG_RETURN_INT64(nblocks);

@@ -21,6 +21,7 @@ tests += {
       't/004_contrib.pl',
       't/005_pgvector.pl',
       't/006_postgis.pl',
+      't/007_files.pl',
       't/008_link_rules.pl',
       't/009_files.pl',
       't/020_faults.pl',

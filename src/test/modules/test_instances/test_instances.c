@@ -96,7 +96,7 @@ void
 _PG_init(void)
 {
 	DefineCustomIntVariable("test_instances.setting", "A number.", NULL, &setting,
-							7, 0, 1000, PGC_USERSET, 0, NULL, NULL, NULL);
+							7, 0, INT_MAX, PGC_USERSET, 0, NULL, NULL, NULL);
 
 	next_executor_end = ExecutorEnd_hook;
 	ExecutorEnd_hook = count_query;
@@ -158,16 +158,11 @@ abandon_stream(void)
 	return fd;
 }
 
-/* Give a file every free number below some, as other sessions might. */
+/* Give a file a certain free number, as another session might. */
 static int
-occupy_descriptors(void)
+occupy_descriptor(void)
 {
-	int			fd;
-
-	do
-		fd = open("occupied", O_WRONLY | O_CREAT, 0600);
-	while (fd >= 0 && fd < setting);
-	return fd;
+	return fcntl(open("occupied", O_WRONLY | O_CREAT, 0600), F_DUPFD, setting);
 }
 
 /* What a library may do to the standard streams of its own process */
@@ -221,7 +216,7 @@ probe(PG_FUNCTION_ARGS)
 	CASE("decimal point", localeconv()->decimal_point[0]);
 	CASE("leak", leak());
 	CASE("abandon stream", abandon_stream());
-	CASE("occupy", occupy_descriptors());
+	CASE("occupy", occupy_descriptor());
 	CASE("close stderr", close_standard_streams());
 	CASE("dup2", dup2(STDIN_FILENO, STDERR_FILENO));
 	CASE("freopen", freopen("/dev/null", "w", stderr) != NULL);

@@ -39,6 +39,7 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/procsignal.h"
+#include "storage/session_fd.h"
 #include "utils/block_pool.h"
 #include "utils/block_segment.h"
 #include "utils/builtins.h"
@@ -324,8 +325,9 @@ test_threads_open_files(PG_FUNCTION_ARGS)
 {
 	for (int fd = 0; fd < PG_GETARG_INT32(0);)
 	{
-		fd = BasicOpenFile("PG_VERSION", O_RDONLY);
-		if (fd < 0)
+		/* BasicOpenFile() would leave the low numbers free. */
+		fd = open("PG_VERSION", O_RDONLY);
+		if (fd < 0 || (IsChildThread && !AdoptThreadDescriptor(fd)))
 			elog(ERROR, "could not open file: %m");
 	}
 	PG_RETURN_VOID();

@@ -103,13 +103,10 @@ $main->query_safe(
 	 CREATE TABLE large AS SELECT generate_series(1, 1000) n');
 $main->query_safe('CHECKPOINT; SELECT pg_buffercache_evict_all()');
 my ($small, $large) = map { $node->data_dir . '/' . path_of($_) } qw(small large);
-is($node->query("SELECT count_blocks('small')"), 1, 'a size is known');
-append_to_file($small, "\0" x -s $small);
-is($node->query("SELECT count_blocks('small')"),
-	2, 'a new session notices that the file has grown');
+is($node->query("SELECT count_blocks('small')"), 1, 'a file is open');
 rename $large, $small or die "rename: $!";
 is($node->query('SELECT count(*) FROM small'),
-	1000, 'or that it has been replaced');
+	1000, 'a new session notices that it has been replaced');
 unlink $small or die "unlink: $!";
 like(
 	$node->session->query('TABLE small'),

@@ -1,7 +1,7 @@
 
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
-# A remembered size never outlives a change to the file.
+# Sessions see every change to a file's size, whoever made it.
 
 use strict;
 use warnings FATAL => 'all';
@@ -12,67 +12,80 @@ use lib $FindBin::RealBin;
 use FdCacheNode;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use ThreadTest::Utils;
 
 FdCacheNode::require_injection_points();
 
-my $node = FdCacheNode->launch('main', '', allows_streaming => 1);
+# Without checksums, a copy of a page is valid anywhere in its file.
+my $node = FdCacheNode->launch(
+	'main', '',
+	allows_streaming => 1,
+	no_data_checksums => 1);
 my ($writer, $reader) = map { $node->session } 1 .. 2;
-my $w = $writer->query_safe("SELECT open_file('file', true)");
-my $r = $reader->query_safe("SELECT open_file('file')");
 
-sub size { return $reader->query_safe("SELECT size_of_file($r)"); }
+$writer->query_safe($_)
+  foreach 'CREATE TABLE loaded AS SELECT generate_series(1, 100) n',
+  'VACUUM FREEZE loaded', 'CHECKPOINT';
+my $path = $writer->query_safe("SELECT pg_relation_filepath('loaded')");
+my $page = slurp_file($node->data_dir . "/$path");
 
-# Make the file ten bytes long, with its size unknown.
-sub reset_file { return $writer->query_safe("SELECT truncate_file($w, 10)"); }
+# Add pages of 100 rows each, as a bulk loader would.
+sub load { return append_to_file($node->data_dir . "/$path", $page x $_[0]); }
 
-# A size that is known takes no descriptor.
-sub is_remembered
-{
-	$reader->query_safe('SELECT evict_files()');
-	size();
-	return !$node->descriptors_of($reader, 'file');
-}
+sub loaded_rows { return $reader->query('SELECT count(*) FROM loaded WHERE n > 0'); }
+sub estimate { return $reader->query("SELECT estimate_blocks('loaded')"); }
+sub blocks { return (-s $node->data_dir . "/$path") / length $page; }
 
-reset_file();
-ok(!is_remembered(), 'the first to want a size asks the kernel');
-ok(is_remembered(), 'the next does not');
-$writer->query_safe("SELECT write_file($w, 5, 'fives')");
-ok(is_remembered(), 'nor after an overwrite');
+is(loaded_rows(), 100, 'a session has measured a table');
+load(10);
+is(loaded_rows(), 1100, 'and sees the pages that are appended behind its back');
 
+load(10);
+$reader->query_safe('INSERT INTO loaded SELECT -generate_series(1, 5000)');
+is(loaded_rows(), 2100, 'an insert does not overwrite them');
+
+# A size that the planner reuses takes no descriptor.  It is reused only within
+# a second, so this may take more than one try.
+wait_until(
+	'the planner reuses a size',
+	sub {
+		$reader->query_safe($_)
+		  foreach 'EXPLAIN TABLE loaded', 'SELECT evict_files()', 'EXPLAIN TABLE loaded';
+		return !$node->descriptors_of($reader, $path);
+	});
+
+# Enough rounds that the passing of a second cannot stand in for the rule.
 foreach my $case (
-	[ "write_file($w, 8, 'four')", 12 ],
-	[ "zero_file($w, 10, 10, false)", 20 ],
-	[ "zero_file($w, 10, 20, true)", 30 ],
-	[ "truncate_file($w, 3)", 3 ])
+	[ 'an insert', sub { 'INSERT INTO loaded SELECT -generate_series(1, 500)' } ],
+	[ 'a load under a lock', sub {
+		$writer->query_safe('BEGIN; LOCK loaded IN SHARE MODE');
+		estimate();
+		load(1);
+		return 'COMMIT';
+	} ])
 {
-	my ($change, $after) = @$case;
+	my ($name, $prepare) = @$case;
+	my (@estimates, @sizes);
 
-	reset_file();
-	size();
-	$writer->query_safe("SELECT $change");
-	is(size(), $after, "$change changes a known size");
-
-	reset_file();
-	$node->pause($reader, 'fdcache-measured', "size_of_file($r)");
-	$writer->query_safe("SELECT $change");
-	is($node->resume($reader), 10, 'a measurement that it overtakes');
-	is(size(), $after, 'is not remembered');
-
-	reset_file();
-	size();
-	$node->pause($writer, 'fdcache-changed', $change);
-	is(size(), $after, 'the new size shows as soon as the kernel has it');
-	ok(!is_remembered(), 'but is not remembered while the change lasts');
-	$node->resume($writer);
-	is(size(), $after, 'and stays');
-	ok(is_remembered(), 'remembered');
+	foreach (1 .. 3)
+	{
+		estimate();
+		$writer->query_safe($prepare->());
+		push @estimates, estimate();
+		push @sizes, blocks();
+	}
+	is("@estimates", "@sizes", "the planner sees $name at once");
 }
 
-reset_file();
-$node->pause($reader, 'fdcache-measured', "size_of_file($r)");
-$writer->query_safe("SELECT unlink_file('file'), open_file('file', true)");
-$node->resume($reader);
-is(size(), 0, 'the size of an unlinked file does not pass to its successor');
+load(1);
+wait_until('it sees any other change soon', sub { estimate() == blocks() });
+
+my $before = blocks();
+$reader->query_safe("SELECT forget_file('$path')");
+$node->pause($reader, 'fdcache-measured', "estimate_blocks('loaded')");
+$writer->query_safe('INSERT INTO loaded SELECT -generate_series(1, 500)');
+is($node->resume($reader), $before, 'an extension overtakes a measurement');
+is(estimate(), blocks(), 'which is not reused');
 
 # On a standby, it is replay that resizes the files.
 $writer->query_safe('CREATE TABLE t (n int)');
@@ -89,20 +102,13 @@ sub replay
 	return $writer->query_safe("SELECT count_blocks('t'), count(*) FROM t");
 }
 
-sub on_standby { return $reader->query("SELECT count_blocks('t'), count(*) FROM t"); }
+sub on_standby { return $reader->query("SELECT estimate_blocks('t'), count(*) FROM t"); }
 
 my $insert = 'INSERT INTO t SELECT generate_series(1, 1000)';
 
 is(on_standby(), '0|0', 'a standby knows the size of an empty table');
 my $expected = replay($insert);
 is(on_standby(), $expected, 'and sees it grow');
-
-my ($before) = split /\|/, replay($insert);
-$reader->query_safe("SELECT forget_file(pg_relation_filepath('t'))");
-$standby->pause($reader, 'fdcache-measured', "count_blocks('t')");
-$expected = replay($insert);
-is($standby->resume($reader), $before, 'replay overtakes a measurement');
-is(on_standby(), $expected, 'which is not remembered');
 
 $expected = replay("DELETE FROM t WHERE ctid >= '(2,0)'", 'VACUUM t',
 	'SELECT pg_switch_wal()');
@@ -122,7 +128,10 @@ is_deeply([ grep { /deleted/ } $standby->descriptors($reader) ],
 # Promotion makes an unlogged table's main fork anew.
 replay('CREATE UNLOGGED TABLE u (n int PRIMARY KEY)');
 my $index = $writer->query_safe("SELECT pg_relation_filepath('u_pkey')");
-$r = $reader->query_safe("SELECT open_file('$index', true)");
+my $file = $reader->query_safe("SELECT open_file('$index', true)");
+
+sub size { return $reader->query("SELECT size_of_file($file)"); }
+
 is(size(), 0, 'an unlogged index is empty during recovery');
 unlink $standby->data_dir . "/$index" or die "unlink: $!";
 $standby->promote;

@@ -36,6 +36,18 @@ if (!$node->start(fail_ok => 1))
 	die 'could not start the server';
 }
 
+my ($pid) = $node->safe_psql('postgres',
+	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'");
+if ($node->safe_psql('postgres', 'SHOW multithreaded') eq 'on'
+	&& `prlimit --nofile -o HARD --noheadings` >= 4096)
+{
+	my @rings = grep { (readlink("/proc/$pid/fd/$_") // '') =~ /io_uring/ }
+	  slurp_dir("/proc/$pid/fd");
+
+	ok(@rings > 100 && !grep({ $_ < 1024 } @rings),
+		'the rings leave the low descriptors free');
+}
+
 # The scan has read ahead by the time that it ends its session.
 leaks_nothing(
 	$node, 5, 2000,

@@ -1,9 +1,9 @@
 /*-------------------------------------------------------------------------
  *
- * standin_resources.c
- *	  Stand-ins that release an instance's memory and files with its thread.
+ * standin_memory.c
+ *	  Stand-ins that release an instance's memory with its thread.
  *
- * A library may leave these for process exit to release.  Blocks are recorded in
+ * A library may leave blocks for process exit to release.  Blocks are recorded in
  * a hash table, not on a list as in session_malloc.c, because an instance also
  * frees blocks that libc has allocated, and those have no header of ours.
  *
@@ -13,7 +13,7 @@
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
- *	  src/backend/utils/fmgr/standin_resources.c
+ *	  src/backend/utils/fmgr/standin_memory.c
  *
  *-------------------------------------------------------------------------
  */
@@ -23,15 +23,9 @@
 
 #ifdef USE_LIBRARY_LOADER
 
-#include <fcntl.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include "common/hashfn.h"
 #include "common/int.h"
 #include "miscadmin.h"
-#include "storage/session_fd.h"
-#include "utils/session_handle.h"
 
 /*
  * A set of addresses, with linear probing.  simplehash.h will not do, as it
@@ -238,164 +232,6 @@ standin_getline(char **line, size_t *size, FILE *stream)
 	return standin_getdelim(line, size, '\n', stream);
 }
 
-static int
-adopt(int fd)
-{
-	return fd < 0 || !IsChildThread || AdoptThreadDescriptor(fd) ? fd : -1;
-}
-
-/*
- * All sessions share these three.  Were one closed, a data file could get its
- * number, and with it the server's log.
- */
-static bool
-is_standard(int fd)
-{
-	return fd >= 0 && fd <= STDERR_FILENO;
-}
-
-/* Free a stream, but neither write to its descriptor nor close that. */
-static void
-discard_stream(FILE *stream)
-{
-	int			save_errno = errno;
-
-	stream->_fileno = -1;
-	fclose(stream);
-	errno = save_errno;
-}
-
-static int
-close_stream(FILE *stream)
-{
-	int			result;
-
-	if (!is_standard(fileno(stream)))
-		return fclose(stream);
-
-	result = fflush(stream);
-	if (stream != stdin && stream != stdout && stream != stderr)
-		discard_stream(stream);
-	return result;
-}
-
-/*
- * A stream's descriptor may have been closed without it, for example by the
- * abort of a transaction.  The number could be another session's by now.
- */
-static void
-release_stream(void *stream)
-{
-	if (is_standard(fileno(stream)) || ThreadOwnsDescriptor(fileno(stream)))
-		close_stream(stream);
-	else
-		discard_stream(stream);
-}
-
-static FILE *
-remember_stream(FILE *stream)
-{
-	(void) RememberSessionHandle(stream, release_stream);
-	return stream;
-}
-
-static FILE *
-standin_fopen(const char *path, const char *mode)
-{
-	FILE	   *stream = fopen(path, mode);
-
-	if (stream == NULL || adopt(fileno(stream)) >= 0)
-		return remember_stream(stream);
-	discard_stream(stream);
-	return NULL;
-}
-
-static FILE *
-standin_fdopen(int fd, const char *mode)
-{
-	return remember_stream(fdopen(fd, mode));
-}
-
-static int
-standin_fclose(FILE *stream)
-{
-	ForgetSessionHandle(stream);
-	return close_stream(stream);
-}
-
-static int
-standin_close(int fd)
-{
-	return is_standard(fd) ? 0 : close(fd);
-}
-
-/* Returns false, with errno set, for a standard descriptor. */
-static bool
-may_redirect(int fd)
-{
-	if (!is_standard(fd))
-		return true;
-	ereport(WARNING,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a session's library may not redirect a standard stream"),
-			errhint("Start the server with \"multithreaded = off\"."));
-	errno = EPERM;
-	return false;
-}
-
-static int
-standin_dup2(int from, int to)
-{
-	return may_redirect(to) ? dup2(from, to) : -1;
-}
-
-static int
-standin_dup3(int from, int to, int flags)
-{
-	return may_redirect(to) ? dup3(from, to, flags) : -1;
-}
-
-static FILE *
-standin_freopen(const char *path, const char *mode, FILE *stream)
-{
-	bool		owned = ThreadOwnsDescriptor(fileno(stream));
-
-	if (!may_redirect(fileno(stream)) || freopen(path, mode, stream) == NULL)
-		return NULL;
-	if (!owned || adopt(fileno(stream)) >= 0)
-		return stream;
-	stream->_fileno = -1;
-	return NULL;
-}
-
-static int
-standin_mkstemp(char *name)
-{
-	return adopt(mkstemp(name));
-}
-
-/* On our processors, a variadic argument is passed like any other. */
-static int
-standin_openat(int directory, const char *path, int flags, mode_t mode)
-{
-	int			fd = openat(directory, path, flags, mode);
-
-	/* such a descriptor can have no owner */
-	return (flags & O_PATH) ? fd : adopt(fd);
-}
-
-static int
-standin_open(const char *path, int flags, mode_t mode)
-{
-	return standin_openat(AT_FDCWD, path, flags, mode);
-}
-
-static int
-standin_socket(int domain, int type, int protocol)
-{
-	return adopt(socket(domain, type, protocol));
-}
-
 const StandIn AcquiringStandIns[] = {
 	{"malloc", standin_malloc},
 	{"calloc", standin_calloc},
@@ -409,34 +245,28 @@ const StandIn AcquiringStandIns[] = {
 	{"getline", standin_getline},
 	{"getdelim", standin_getdelim},
 	{"__getdelim", standin_getdelim},
-	{"fopen", standin_fopen},
-	{"fopen64", standin_fopen},
-	{"fdopen", standin_fdopen},
-	{"open", standin_open},
-	{"open64", standin_open},
-	{"openat", standin_openat},
-	{"openat64", standin_openat},
-	{"mkstemp", standin_mkstemp},
-	{"mkstemp64", standin_mkstemp},
-	{"socket", standin_socket},
 	{NULL}
 };
 
-/* Every instance gets these, since it may release what another has acquired. */
+/*
+ * Every instance gets these, since it may release what another has acquired.
+ * They must cover each of libc's names for free() and realloc(), or we would
+ * free a block again.  The sizes that some take are only hints.
+ */
 const StandIn ReleasingStandIns[] = {
 	{"free", standin_free},
+	{"free_sized", standin_free},
+	{"free_aligned_sized", standin_free},
+	{"cfree", standin_free},
+	{"__libc_free", standin_free},
 	{"PQfreemem", standin_free},
 	{"realloc", untracked_realloc},
+	{"__libc_realloc", untracked_realloc},
 	{"reallocarray", untracked_reallocarray},
+	{"__libc_reallocarray", untracked_reallocarray},
 	{"getline", untracked_getline},
 	{"getdelim", untracked_getdelim},
 	{"__getdelim", untracked_getdelim},
-	{"fclose", standin_fclose},
-	{"freopen", standin_freopen},
-	{"freopen64", standin_freopen},
-	{"close", standin_close},
-	{"dup2", standin_dup2},
-	{"dup3", standin_dup3},
 	{NULL}
 };
 

@@ -1,0 +1,346 @@
+/*-------------------------------------------------------------------------
+ *
+ * standin_stream.c
+ *	  Stand-ins that flush and close an instance's streams with its thread.
+ *
+ * A stream can outlive its descriptor, which the library may close by number,
+ * or the server at the abort of a transaction.  The number may then be another
+ * session's, so such a stream must never be flushed or closed.
+ *
+ * A descriptor that has gone can also mean that the stream has, if the library
+ * has handed it to code whose fclose() we do not see.  Where that is possible
+ * we leave the stream alone, since a leak is better than a second free().
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/backend/utils/fmgr/standin_stream.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "library_internal.h"
+
+#ifdef USE_LIBRARY_LOADER
+
+#include <dirent.h>
+#include <stdio_ext.h>
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "postmaster/shell_command.h"
+#include "standin_files.h"
+#include "utils/session_handle.h"
+#include "utils/session_malloc.h"
+
+typedef struct InstanceStream
+{
+	dlist_node	link;
+	FILE	   *stream;
+	int			fd;				/* or -1 once that is known to be closed */
+	FileIdentity identity;
+	bool		surely_exists;	/* even if its descriptor has gone */
+} InstanceStream;
+
+static session_local dlist_head streams;
+
+static InstanceStream *
+find_stream(const FILE *stream)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &streams)
+	{
+		InstanceStream *entry = dlist_container(InstanceStream, link, iter.cur);
+
+		if (entry->stream == stream)
+			return entry;
+	}
+	return NULL;
+}
+
+static void
+forget_stream(InstanceStream *entry)
+{
+	dlist_delete(&entry->link);
+	session_free(entry);
+}
+
+static bool
+has_its_descriptor(const InstanceStream *entry)
+{
+	return (IsStandardDescriptor(entry->fd) || InstanceOwnsDescriptor(entry->fd)) &&
+		DescriptorHasIdentity(entry->fd, &entry->identity);
+}
+
+/* Free a stream, but neither write to its descriptor nor close that. */
+static void
+discard_stream(FILE *stream)
+{
+	int			save_errno = errno;
+
+	stream->_fileno = -1;
+	fclose(stream);
+	errno = save_errno;
+}
+
+/*
+ * Part the session's streams from a number that is about to be closed, or else
+ * that has been closed without our seeing it.
+ */
+void
+DetachInstanceStreams(int fd, bool still_open)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &streams)
+	{
+		InstanceStream *entry = dlist_container(InstanceStream, link, iter.cur);
+
+		if (entry->fd != fd)
+			continue;
+		if (entry->surely_exists || (still_open && has_its_descriptor(entry)))
+		{
+			entry->stream->_fileno = entry->fd = -1;
+			entry->surely_exists = true;
+		}
+		else
+			forget_stream(entry);
+	}
+}
+
+/*
+ * The library has put another file under one of its numbers.
+ */
+void
+RedirectInstanceStreams(int fd)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &streams)
+	{
+		InstanceStream *entry = dlist_container(InstanceStream, link, iter.cur);
+
+		if (entry->fd == fd)
+			(void) IdentifyDescriptor(fd, &entry->identity);
+	}
+}
+
+static int
+standin_fclose(FILE *stream)
+{
+	InstanceStream *entry = find_stream(stream);
+	int			fd = fileno(stream);
+	int			result;
+
+	if (entry)
+	{
+		/* If the numbers differ, the entry is for an earlier stream. */
+		if (entry->fd == fd && !has_its_descriptor(entry))
+			stream->_fileno = fd = -1;
+		forget_stream(entry);
+	}
+
+	if (IsCommandStream(stream))
+		return pg_pclose(stream);
+
+	if (!IsStandardDescriptor(fd))
+	{
+		/* Others must find the data when they get the file's locks. */
+		result = fd >= 0 && __fwriting(stream) ? fflush(stream) : 0;
+		if (fd >= 0)
+			InstanceWillClose(fd);
+		return fclose(stream) == 0 ? result : EOF;
+	}
+
+	result = fflush(stream);
+	if (stream != stdin && stream != stdout && stream != stderr)
+		discard_stream(stream);
+	return result;
+}
+
+/*
+ * Flush and close the streams that are left at the end of the thread.
+ */
+void
+CloseInstanceStreams(void)
+{
+	while (!dlist_is_empty(&streams))
+	{
+		InstanceStream *entry = dlist_head_element(InstanceStream, link, &streams);
+
+		if (entry->surely_exists || has_its_descriptor(entry))
+			standin_fclose(entry->stream);
+		else
+			forget_stream(entry);
+	}
+}
+
+/*
+ * Returns its argument.  A stream may leak if there is no memory to record it,
+ * or if its descriptor comes from a library that we know nothing about.
+ */
+static FILE *
+remember_stream(FILE *stream, bool surely_exists)
+{
+	InstanceStream *entry;
+
+	if (stream == NULL || !IsChildThread)
+		return stream;
+	if ((entry = find_stream(stream)) != NULL)
+		forget_stream(entry);
+	if (!IsStandardDescriptor(fileno(stream)) && !InstanceOwnsDescriptor(fileno(stream)))
+		return stream;
+
+	entry = session_malloc(sizeof(InstanceStream));
+	if (entry == NULL || !IdentifyDescriptor(fileno(stream), &entry->identity))
+	{
+		session_free(entry);
+		return stream;
+	}
+	entry->stream = stream;
+	entry->fd = fileno(stream);
+	entry->surely_exists = surely_exists;
+	dlist_push_head(&streams, &entry->link);
+	return stream;
+}
+
+/* Take over a stream that has opened a descriptor.  Returns NULL on failure. */
+static FILE *
+adopt_stream(FILE *stream, bool surely_exists)
+{
+	if (stream == NULL || AdoptInstanceDescriptor(fileno(stream)) >= 0)
+		return remember_stream(stream, surely_exists);
+	discard_stream(stream);
+	return NULL;
+}
+
+static FILE *
+tracked_fopen(const char *path, const char *mode)
+{
+	return adopt_stream(fopen(path, mode), true);
+}
+
+static FILE *
+standin_fopen(const char *path, const char *mode)
+{
+	return adopt_stream(fopen(path, mode), false);
+}
+
+static FILE *
+standin_tmpfile(void)
+{
+	return adopt_stream(tmpfile(), false);
+}
+
+static FILE *
+tracked_fdopen(int fd, const char *mode)
+{
+	return remember_stream(fdopen(fd, mode), true);
+}
+
+static FILE *
+standin_fdopen(int fd, const char *mode)
+{
+	return remember_stream(fdopen(fd, mode), false);
+}
+
+/* glibc keeps the number, and the stream itself even on failure. */
+static FILE *
+standin_freopen(const char *path, const char *mode, FILE *stream)
+{
+	InstanceStream *entry = find_stream(stream);
+	bool		surely_exists;
+
+	if (!InstanceMayRedirect(fileno(stream)))
+		return NULL;
+	if (entry == NULL || entry->fd != fileno(stream))
+		return freopen(path, mode, stream);
+
+	if (has_its_descriptor(entry))
+	{
+		fflush(stream);
+		ReleaseInstanceLocks(entry->fd);
+	}
+	else
+		stream->_fileno = -1;
+	surely_exists = entry->surely_exists;
+	forget_stream(entry);
+
+	if (freopen(path, mode, stream) == NULL)
+		return NULL;
+	if (AdoptInstanceDescriptor(fileno(stream)) >= 0)
+		return remember_stream(stream, surely_exists);
+	stream->_fileno = -1;
+	return NULL;
+}
+
+static int
+standin_closedir(DIR *directory)
+{
+	ForgetSessionHandle(directory);
+
+	/* A DIR cannot be parted from its descriptor, so such a one is lost. */
+	if (directory == NULL || !InstanceOwnsDescriptor(dirfd(directory)))
+	{
+		errno = EBADF;
+		return -1;
+	}
+	InstanceWillClose(dirfd(directory));
+	return closedir(directory);
+}
+
+static void
+release_directory(void *directory)
+{
+	(void) standin_closedir(directory);
+}
+
+static DIR *
+standin_fdopendir(int fd)
+{
+	DIR		   *directory = fdopendir(fd);
+
+	(void) RememberSessionHandle(directory, release_directory);
+	return directory;
+}
+
+static DIR *
+standin_opendir(const char *path)
+{
+	int			fd = AdoptInstanceDescriptor(open(path, O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC));
+	DIR		   *directory = fd < 0 ? NULL : standin_fdopendir(fd);
+
+	if (fd >= 0 && directory == NULL)
+	{
+		close(fd);
+		errno = ENOMEM;
+	}
+	return directory;
+}
+
+/* These come first for a library whose every fclose() we see. */
+const StandIn TrackedStreamStandIns[] = {
+	{"fopen", tracked_fopen},
+	{"fopen64", tracked_fopen},
+	{"fdopen", tracked_fdopen},
+	{NULL}
+};
+
+const StandIn StreamStandIns[] = {
+	{"fopen", standin_fopen},
+	{"fopen64", standin_fopen},
+	{"fdopen", standin_fdopen},
+	{"freopen", standin_freopen},
+	{"freopen64", standin_freopen},
+	{"tmpfile", standin_tmpfile},
+	{"tmpfile64", standin_tmpfile},
+	{"fclose", standin_fclose},
+	{"opendir", standin_opendir},
+	{"fdopendir", standin_fdopendir},
+	{"closedir", standin_closedir},
+	{NULL}
+};
+
+#endif							/* USE_LIBRARY_LOADER */
