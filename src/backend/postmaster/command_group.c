@@ -27,6 +27,7 @@
 
 #ifdef USE_THREADED_SERVER
 
+#include <dirent.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -43,7 +44,7 @@
 
 /* The time to clean up after SIGQUIT that the postmaster gives a process */
 #define QUIT_TIMEOUT_MS			5000
-#define QUIT_POLL_MS			10
+#define QUIT_POLL_MS			20
 
 /* Enough for the dynamic linker, which saves all of the registers */
 #define ANCHOR_STACK_SIZE		32768
@@ -246,22 +247,43 @@ SignalMyShellCommands(int signo)
 }
 
 /*
- * Does a group of a server process that is gone still have members?
+ * Does a group have members other than zombies?  Those are for init to reap, and
+ * in a container it may be slow to, or never do so.  If in doubt, says yes.
  */
 static bool
-orphaned_group_exists(pid_t id)
+group_is_alive(pid_t id)
 {
-	/* As PID 1 of a container, we have inherited them. */
-	while (waitpid(-id, NULL, WNOHANG) > 0)
-		;
-	return kill(-id, 0) == 0;
+	DIR		   *directory;
+	struct dirent *entry;
+	bool		alive = false;
+
+	if (kill(-id, 0) != 0)
+		return false;
+	if ((directory = opendir("/proc")) == NULL)
+		return true;
+
+	while (!alive && (entry = readdir(directory)) != NULL)
+	{
+		pid_t		pid = atoi(entry->d_name);
+		char		path[MAXPGPATH];
+		char		first;
+
+		if (pid <= 0 || getpgid(pid) != id)
+			continue;
+
+		/* A zombie has no program. */
+		snprintf(path, sizeof(path), "/proc/%d/exe", (int) pid);
+		alive = readlink(path, &first, 1) >= 0 || errno != ENOENT;
+	}
+	closedir(directory);
+	return alive;
 }
 
 /*
  * End the programs of a server process that is gone, in the supervisor.
  *
  * All get SIGQUIT.  An awaited command may be writing the very file that recovery
- * is about to restore, so we return only when its group is empty or killed.
+ * is about to restore, so we return only when its group has been killed.
  */
 void
 KillOrphanedShellCommands(void)
@@ -281,12 +303,16 @@ KillOrphanedShellCommands(void)
 				continue;
 			tell_to_quit(group);
 
-			if (id > 1 && pg_atomic_read_u32(&group->num_awaited) > 0 &&
-				orphaned_group_exists(id))
+			if (id > 1 && pg_atomic_read_u32(&group->num_awaited) > 0)
 			{
-				remaining++;
-				if (!expired)
-					continue;
+				if (group_is_alive(id))
+				{
+					remaining++;
+					if (!expired)
+						continue;
+				}
+
+				/* Even if we saw none, one may have started as we looked. */
 				(void) kill(-id, SIGKILL);
 			}
 			clear_entry(group);

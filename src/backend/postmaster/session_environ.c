@@ -33,8 +33,8 @@ static const struct
 {
 	int			category;
 	const char *name;
-}			exported[NUM_EXPORTED_LOCALES] =
-{
+}			exported[NUM_EXPORTED_LOCALES] = {
+
 	{LC_COLLATE, "LC_COLLATE"},
 	{LC_CTYPE, "LC_CTYPE"},
 	{LC_MESSAGES, "LC_MESSAGES"},
@@ -79,11 +79,11 @@ static bool
 set_variable(SessionProcess *process, const char *name, const char *value)
 {
 	size_t		position = find_variable(process->variables, name) - process->variables;
-	char	   *text = malloc(strlen(name) + strlen(value) + sizeof("="));
+	char	   *entry = malloc(strlen(name) + strlen(value) + sizeof("="));
 
-	if (text == NULL)
+	if (entry == NULL)
 		return false;
-	sprintf(text, "%s=%s", name, value);
+	sprintf(entry, "%s=%s", name, value);
 
 	if (process->variables[position] == NULL)
 	{
@@ -91,14 +91,14 @@ set_variable(SessionProcess *process, const char *name, const char *value)
 
 		if (grown == NULL)
 		{
-			free(text);
+			free(entry);
 			return false;
 		}
 		grown[position + 1] = NULL;
 		process->variables = grown;
 	}
 	free(process->variables[position]);
-	process->variables[position] = text;
+	process->variables[position] = entry;
 	return true;
 }
 
@@ -189,12 +189,12 @@ CopySessionEnvironment(void)
 	copy = malloc(size);
 	if (copy)
 	{
-		char	   *text = (char *) (copy + count + 1);
+		char	   *entry = (char *) (copy + count + 1);
 
 		for (int i = 0; i < count; i++)
 		{
-			copy[i] = text;
-			text = stpcpy(text, process->variables[i]) + 1;
+			copy[i] = entry;
+			entry = stpcpy(entry, process->variables[i]) + 1;
 		}
 		copy[count] = NULL;
 	}
@@ -209,7 +209,7 @@ char *
 session_getenv(const char *name)
 {
 	SessionProcess *process = MySessionProcess;
-	char	   *text;
+	char	   *entry;
 
 	/* Without a copy nothing has been changed, and this must not fail. */
 	if (process == NULL || !ThreadHasSession())
@@ -217,10 +217,10 @@ session_getenv(const char *name)
 
 	pthread_mutex_lock(&process->lock);
 	(void) UpdateSessionEnvironment(process);
-	text = *find_variable(process->variables ? process->variables : environ, name);
+	entry = *find_variable(process->variables ? process->variables : environ, name);
 	pthread_mutex_unlock(&process->lock);
 
-	return text ? text + strlen(name) + 1 : NULL;
+	return entry ? entry + strlen(name) + 1 : NULL;
 }
 
 static bool

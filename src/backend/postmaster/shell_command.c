@@ -60,7 +60,7 @@ static session_local dlist_head open_commands;
  */
 static pid_t
 spawn_shell(ChildLaunch *launch, const char *command,
-			const posix_spawn_file_actions_t *actions, bool awaited)
+			const posix_spawn_file_actions_t * actions, bool awaited)
 {
 	char		prelude[80];
 	char	   *argv[] = {"sh", "-c", prelude, unconstify(char *, command), NULL};
@@ -182,6 +182,25 @@ thread_system(const char *command, const volatile sig_atomic_t *abandon)
 	if (abandon && *abandon)
 		return W_EXITCODE(0, SIGTERM);
 
+	return pid > 0 ? finish_command(pid, true) : -1;
+}
+
+/*
+ * system() for a language, in any of the session's threads.  Its code may count
+ * on the command inheriting descriptors.
+ */
+int
+session_system(const char *command)
+{
+	ChildLaunch launch;
+	pid_t		pid;
+
+	if (command == NULL || !ThreadHasSession())
+		return system(command);
+	if (!BeginChildLaunch(&launch))
+		return -1;
+
+	pid = spawn_shell(&launch, command, NULL, true);
 	return pid > 0 ? finish_command(pid, true) : -1;
 }
 
@@ -369,7 +388,7 @@ pg_system(const char *command, const volatile sig_atomic_t *abandon)
 	pg_fflush_all();
 
 #ifdef USE_THREADED_SERVER
-	if (IsThreadedServer)
+	if (ThreadHasSession())
 		return thread_system(command, abandon);
 #endif
 	return system(command);
@@ -389,7 +408,7 @@ pg_popen(const char *command, const char *mode)
 	pg_fflush_all();
 
 #ifdef USE_THREADED_SERVER
-	if (IsThreadedServer)
+	if (ThreadHasSession())
 		return thread_popen(command, mode);
 
 	/* The supervisor runs ssl_passphrase_command, and has raised the limit. */

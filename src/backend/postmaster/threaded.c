@@ -20,6 +20,7 @@
  * 	postmaster/worker_roster.c	which workers it restarts
  * 	postmaster/sentinel.c		the process that ends with the last session
  * 	postmaster/shell_command.c	system() and popen()
+ * 	postmaster/session_process.c	a session's environment and children
  * 	storage/ipc/thread_wait.c	latches and wait event sets
  * 	storage/file/session_fd.c	descriptors that end with their thread
  * 	utils/mmgr/session_malloc.c	memory that ends with its thread

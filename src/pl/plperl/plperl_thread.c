@@ -36,12 +36,7 @@
 #define PG_NEED_PERL_XSUB_H
 #include "plperl_thread.h"
 
-/*
- * Before 5.32, Perl keeps tables for regular expressions in global variables,
- * and frees them with the interpreter that made them.
- */
-#if defined(USE_THREADED_SERVER) && PERL_VERSION_GE(5, 32, 0) && \
-	defined(USE_ITHREADS) && defined(USE_THREAD_SAFE_LOCALE) && !defined(MYMALLOC)
+#ifdef PLPERL_USE_THREADS
 
 /* The key in PL_modglobal that marks an interpreter as locked down */
 #define RESTRICTED_KEY "PostgreSQL::InServer::restricted"
@@ -110,10 +105,7 @@ intercept_exit(pTHX_ void *unused)
 	}
 
 	if (!freeing_interps)
-		ereport(FATAL,
-				errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
-				errmsg("terminating connection because Perl has exited with status %d",
-					   (int) STATUS_EXIT));
+		plperl_exit_session((int) STATUS_EXIT);
 }
 
 /*
@@ -241,12 +233,14 @@ plperl_thread_new_interp(Perl_ppaddr_t safe_require)
 
 	safe_require_to_set = safe_require;
 	CallOncePerProcess(&once, init_process);
+	plperl_bind_imports();
 
 	llast(interps) = my_perl = perl_alloc();
 	if (!my_perl)
 		elog(ERROR, "could not allocate Perl interpreter");
 	PERL_SET_CONTEXT(my_perl);
 	construct_interp(aTHX);
+	plperl_watch_signals(aTHX);
 
 	for (int i = 0; i < lengthof(locale_categories); i++)
 	{
@@ -370,6 +364,7 @@ void
 plperl_thread_free_interps(void)
 {
 	freeing_interps = true;
+	plperl_ignore_signals();
 	foreach_ptr(PerlInterpreter, my_perl, interps)
 	{
 		if (my_perl)

@@ -22,13 +22,13 @@
 
 #include "miscadmin.h"
 #include "plpy_thread.h"
+#include "postmaster/session_process.h"
+#include "utils/interpreter_imports.h"
 #include "utils/thread_libc.h"
 
 #ifdef PLPY_USE_THREADS
 
 #include <langinfo.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
 /*
  * The standard library's C modules that keep objects in static variables.
@@ -53,6 +53,9 @@ static const struct
 	CATEGORY(LC_PAPER), CATEGORY(LC_NAME), CATEGORY(LC_ADDRESS),
 	CATEGORY(LC_TELEPHONE), CATEGORY(LC_MEASUREMENT), CATEGORY(LC_IDENTIFICATION)
 };
+
+/* What subprocess is starting in this thread, or NULL */
+static session_local const ChildLaunch *current_launch;
 
 /*
  * What setlocale(LC_ALL, NULL) would return for this thread
@@ -100,17 +103,6 @@ set_all_categories(const char *name)
 /* In the functions that follow, "original" is the one that they replace. */
 
 /*
- * Another thread may be reading the environment.  os.environ has its own copy.
- */
-static PyObject *
-keep_environment(PyObject *original, PyObject *args, PyObject *kw)
-{
-	if (getpid() != ThreadedServerPid)
-		return PyObject_Call(original, args, kw);
-	Py_RETURN_NONE;
-}
-
-/*
  * The server opens its files by relative paths, and counts on its umask.
  */
 static PyObject *
@@ -151,34 +143,62 @@ set_thread_locale(PyObject *original, PyObject *args, PyObject *kw)
 }
 
 /*
- * While system() runs, the whole process ignores SIGINT and SIGQUIT, so no
- * query could be canceled.
+ * These would replace the server, with all of its sessions.
  */
 static PyObject *
-run_shell(PyObject *original, PyObject *args, PyObject *kw)
+refuse_exec(PyObject *original, PyObject *args, PyObject *kw)
 {
-	char	   *keywords[] = {"command", NULL};
-	char	   *argv[] = {"sh", "-c", NULL, NULL};
-	PyObject   *command;
-	PyThreadState *tstate;
-	pid_t		pid;
-	int			status = -1;
+	if (getpid() != ThreadedServerPid)
+		return PyObject_Call(original, args, kw);
+	return PyErr_Format(PyExc_RuntimeError, "%R would affect all sessions", original);
+}
 
-	if (!PyArg_ParseTupleAndKeywords(args, kw, "O&:system", keywords,
-									 PyUnicode_FSConverter, &command))
+/*
+ * The process has one timer of each kind, and a function cannot handle their
+ * signals.  It may still say that it wants none to run.
+ */
+static PyObject *
+refuse_timer(PyObject *original, PyObject *args, PyObject *kw)
+{
+	/* The seconds are alarm()'s only argument, and setitimer()'s second. */
+	PyObject   *seconds = PyTuple_GetItem(args, Min(PyTuple_Size(args), 2) - 1);
+
+	if (seconds && PyObject_IsTrue(seconds) != 0)
+		return PyErr_Format(PyExc_RuntimeError, "%R would affect all sessions", original);
+	PyErr_Clear();
+	return PyObject_Call(original, args, kw);
+}
+
+static PyObject *
+report_exit(PyObject *status, PyObject *unused)
+{
+	ereport(FATAL,
+			errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+			errmsg("terminating connection because Python has exited with status %d",
+				   (int) PyLong_AsLong(status)));
+	return NULL;				/* keep compiler quiet */
+}
+
+/*
+ * os._exit() ends the session.  Another thread can only ask it to end.
+ */
+static PyObject *
+exit_session(PyObject *original, PyObject *args, PyObject *kw)
+{
+	char	   *keywords[] = {"status", NULL};
+	PyObject   *status;
+
+	if (getpid() != ThreadedServerPid)
+		return PyObject_Call(original, args, kw);
+	if (!PyArg_ParseTupleAndKeywords(args, kw, "O!:_exit", keywords, &PyLong_Type, &status))
 		return NULL;
-	argv[2] = PyBytes_AsString(command);
+	if (MyProcPid != 0)
+		return PLy_call_server(report_exit, status, NULL);
 
-	tstate = PyEval_SaveThread();
-	if (posix_spawn(&pid, "/bin/sh", NULL, NULL, argv, environ) == 0)
-	{
-		while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-			continue;
-	}
-	PyEval_RestoreThread(tstate);
-
-	Py_DECREF(command);
-	return PyLong_FromLong(status);
+	if (ThreadHasSession())
+		SignalSessionThread(SIGTERM, NULL);
+	PyErr_SetObject(PyExc_SystemExit, status);
+	return NULL;
 }
 
 /*
@@ -224,30 +244,81 @@ refuse_fork(PyObject *original, PyObject *args, PyObject *kw)
 }
 
 /*
- * The same goes for subprocess's preexec_fn, whose position varies.
+ * Make the program that subprocess starts a child of the session.  It uses
+ * vfork(), which spares copying the server's page tables, but for which no
+ * function can stand in.  So the launch begins here, and the child finishes it
+ * when it calls exec.
  */
 static PyObject *
-refuse_preexec(PyObject *original, PyObject *args, PyObject *kw)
+launch_program(PyObject *original, PyObject *args, PyObject *kw)
 {
+	const ChildLaunch *outer = current_launch;
+	ChildLaunch launch;
+	PyObject   *pid;
+
+	/* preexec_fn, whose position varies, would run Python in the child. */
 	for (Py_ssize_t i = 0; i < PyTuple_Size(args); i++)
 	{
 		if (PyCallable_Check(PyTuple_GetItem(args, i)))
 			return refuse_fork(original, args, kw);
 	}
-	return PyObject_Call(original, args, kw);
+
+	if (!ThreadHasSession())
+		return PyObject_Call(original, args, kw);
+	if (!BeginChildLaunch(&launch))
+		return PyErr_SetFromErrno(PyExc_OSError);
+
+	current_launch = &launch;
+	pid = PyObject_Call(original, args, kw);
+	current_launch = outer;
+
+	EndChildLaunch(&launch, pid ? (pid_t) PyLong_AsLong(pid) : -1);
+	return pid;
+}
+
+/* The next three stand in for functions of libc. */
+
+static int
+standin_execve(const char *path, char *const argv[], char *const envp[])
+{
+	if (current_launch)
+		EnterLaunchedChild(current_launch);
+	return execve(path, argv, envp);
+}
+
+static int
+standin_execv(const char *path, char *const argv[])
+{
+	return standin_execve(path, argv, current_launch ? current_launch->envp : environ);
+}
+
+static void *load_module(const char *path, int flags);
+
+static const ImportBinding bindings[] = {
+	{"vfork", vfork},
+	{"execv", standin_execv},
+	{"execve", standin_execve},
+	{"dlopen", load_module},
+	{NULL}
+};
+
+static void *
+load_module(const char *path, int flags)
+{
+	return OpenInterpreterModule(path, flags, bindings);
 }
 
 #define REPLACEMENT(name, function) \
 	{name, (PyCFunction) (pg_funcptr_t) (function), METH_VARARGS | METH_KEYWORDS, NULL}
 
 static static_singleton PyMethodDef os_functions[] = {
-	REPLACEMENT("putenv", keep_environment),
-	REPLACEMENT("unsetenv", keep_environment),
 	REPLACEMENT("chdir", unshare_directory),
 	REPLACEMENT("chroot", unshare_directory),
 	REPLACEMENT("fchdir", unshare_directory),
 	REPLACEMENT("umask", unshare_directory),
-	REPLACEMENT("system", run_shell),
+	REPLACEMENT("execv", refuse_exec),
+	REPLACEMENT("execve", refuse_exec),
+	REPLACEMENT("_exit", exit_session),
 	REPLACEMENT("fork", refuse_fork),
 	REPLACEMENT("forkpty", refuse_fork),
 	{NULL, NULL, 0, NULL}
@@ -259,7 +330,13 @@ static static_singleton PyMethodDef locale_functions[] = {
 };
 
 static static_singleton PyMethodDef subprocess_functions[] = {
-	REPLACEMENT("fork_exec", refuse_preexec),
+	REPLACEMENT("fork_exec", launch_program),
+	{NULL, NULL, 0, NULL}
+};
+
+static static_singleton PyMethodDef signal_functions[] = {
+	REPLACEMENT("alarm", refuse_timer),
+	REPLACEMENT("setitimer", refuse_timer),
 	{NULL, NULL, 0, NULL}
 };
 
@@ -289,16 +366,66 @@ replace_functions(const char *module_name, PyMethodDef *functions)
 }
 
 /*
+ * Python has filled os.environ from the server's environment.  Give it the
+ * session's.  Changes get there by way of setenv().
+ */
+static bool
+load_environment(void)
+{
+	PyObject   *posix = PyImport_ImportModule("posix");
+	PyObject   *dict = posix ? PyObject_GetAttrString(posix, "environ") : NULL;
+	char	  **variables = dict ? CopySessionEnvironment() : NULL;
+	bool		ok = (variables != NULL);
+
+	if (ok)
+		PyDict_Clear(dict);
+	else if (dict)
+		PyErr_NoMemory();
+
+	for (int i = 0; ok && variables[i]; i++)
+	{
+		const char *equals = strchr(variables[i], '=');
+		PyObject   *name;
+		PyObject   *value;
+
+		if (equals == NULL)
+			continue;
+		name = PyBytes_FromStringAndSize(variables[i], equals - variables[i]);
+		value = PyBytes_FromString(equals + 1);
+		ok = name && value && PyDict_SetDefault(dict, name, value) != NULL;
+		Py_XDECREF(name);
+		Py_XDECREF(value);
+	}
+	free(variables);
+	Py_XDECREF(dict);
+	Py_XDECREF(posix);
+	return ok;
+}
+
+/*
  * These act on the current interpreter, and return false with an exception set
  * if they fail.
  */
 bool
 PLy_confine_process_state(void)
 {
+	/* The main interpreter comes first, and belongs to no session. */
+	if (PyInterpreterState_Get() != PyInterpreterState_Main())
+	{
+		if (!load_environment())
+			return false;
+	}
+	else if (!BindInterpreterImports((void *) Py_IsInitialized, bindings))
+	{
+		PyErr_SetFromErrno(PyExc_OSError);
+		return false;
+	}
+
 	/* "os" has copied the functions of "posix" */
 	return replace_functions("os", os_functions) &&
 		replace_functions("posix", os_functions) &&
 		replace_functions("_locale", locale_functions) &&
+		replace_functions("_signal", signal_functions) &&
 		replace_functions("_posixsubprocess", subprocess_functions);
 }
 

@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 #include "pltcl_thread.h"
 #include "utils/interpreter.h"
+#include "utils/interpreter_imports.h"
 #include "utils/process_once.h"
 
 #undef TEXTDOMAIN
@@ -42,7 +43,14 @@ typedef struct pltcl_eval_call
 } pltcl_eval_call;
 
 /* Older versions cannot be made to abandon a script. */
-#ifdef TCL_CANCEL_UNWIND
+#if defined(USE_THREADED_SERVER) && defined(TCL_CANCEL_UNWIND)
+
+static void *load_module(const char *path, int flags);
+
+static const ImportBinding bindings[] = {
+	{"dlopen", load_module},
+	{NULL}
+};
 
 /* The argument and the result of init_process() */
 static session_local Tcl_NotifierProcs *notifier_to_set;
@@ -59,6 +67,12 @@ exit_session(ClientData status)
 			errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
 			errmsg("terminating connection because Tcl has exited with status %d",
 				   (int) (intptr_t) status));
+}
+
+static void *
+load_module(const char *path, int flags)
+{
+	return OpenInterpreterModule(path, flags, bindings);
 }
 
 static void
@@ -83,11 +97,16 @@ init_process(void)
 void
 pltcl_init_thread(Tcl_NotifierProcs *notifier)
 {
-#ifdef TCL_CANCEL_UNWIND
+#if defined(USE_THREADED_SERVER) && defined(TCL_CANCEL_UNWIND)
 	static pg_global ProcessOnce once = PROCESS_ONCE_INIT;
 
 	notifier_to_set = notifier;
 	CallOncePerProcess(&once, init_process);
+	if (!BindInterpreterImports((void *) Tcl_CreateInterp, bindings))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("could not prepare Tcl for threads: %m"),
+				errhint("Start the server with \"multithreaded = off\"."));
 	if (tcl_has_threads)
 		return;
 #endif
@@ -175,10 +194,7 @@ pltcl_confine_interp(Tcl_Interp *interp)
 	 */
 	Tcl_CreateObjCommand(interp, "cd", refuse_command, "cd", NULL);
 
-	/* Other threads may be reading the environment, so make a plain array. */
-	return Tcl_EvalEx(interp,
-					  "apply {{} {set e [array get ::env]; unset ::env; array set ::env $e}}",
-					  -1, TCL_EVAL_GLOBAL) == TCL_OK;
+	return pltcl_tie_environment(interp);
 }
 
 /*

@@ -15,6 +15,10 @@
 
 #include <tcl.h>
 
+/* in pltcl_environ.c */
+extern bool pltcl_tie_environment(Tcl_Interp *interp);
+
+/* in pltcl_thread.c */
 extern void pltcl_init_thread(Tcl_NotifierProcs *notifier);
 extern bool pltcl_confine_interp(Tcl_Interp *interp);
 extern void pltcl_end_thread(Tcl_Interp *hold_interp);

@@ -23,6 +23,7 @@ tests += {
       't/005_jit.pl',
       't/006_stress.pl',
       't/007_leaks.pl',
+      't/008_python_process.pl',
     ],
   },
 }

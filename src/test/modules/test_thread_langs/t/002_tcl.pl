@@ -11,6 +11,7 @@ use lib $FindBin::RealBin, "$FindBin::RealBin/../../test_threads/t";
 
 use Languages;
 use PostgreSQL::Test::Utils;
+use Programs;
 use Test::More;
 use ThreadTest::Utils;
 
@@ -52,7 +53,35 @@ like($one->query("SELECT untrusted('$_')"),
 is($one->query("SELECT untrusted('a eval {set env(CHILD) 1}')"),
 	1, 'a child interpreter can change env');
 is($two->query("SELECT untrusted('exec sh -c {echo x\$CHILD}')"),
-	'x', 'but not the environment');
+	'x', 'but not for another session');
+
+sub call      { return "SELECT untrusted(\$t\$$_[0]\$t\$)"; }
+sub untrusted { return $_[0]->query(call($_[1])); }
+
+is(untrusted($one, 'list [array names ::env CHILD] [exec sh -c {echo $CHILD}]'),
+	'CHILD 1', "a session's interpreters and programs share its environment");
+is( untrusted(
+		$one, 'a eval {unset env(CHILD); unset env(MINE)}
+			   list [info exists ::env(CHILD)] [array names ::env MINE]'),
+	'0 {}',
+	'also when a variable is removed');
+
+test_programs(
+	$node,
+	connect => sub { $node->session },
+	call => \&call,
+	prepare => 'set ::env(MINE) mine; unset ::env(PGPORT)
+				set ::env(PATH) DIR:$::env(PATH)',
+	run => [ 'exec probe', 'set f [open |probe]; read $f; close $f' ],
+	detach => 'exec probe &');
+
+# Tcl has its own code for time zones, but ":localtime" uses the C library's.
+my $epoch = 'list [clock format 0 -format %H:%M] \
+				  [clock format 0 -format %H:%M -timezone :localtime]';
+my $usual = untrusted($two, $epoch);
+is(untrusted($one, "set ::env(TZ) ABC-3:07; $epoch"),
+	'03:07 03:07', 'env(TZ) sets the time zone');
+is(untrusted($two, $epoch), $usual, 'of that session alone');
 
 like(
 	$one->query("SELECT untrusted('exit 3')"),

@@ -11,6 +11,7 @@ use lib $FindBin::RealBin, "$FindBin::RealBin/../../test_threads/t";
 
 use Languages;
 use PostgreSQL::Test::Utils;
+use Programs;
 use Test::More;
 use ThreadTest::Utils;
 
@@ -64,6 +65,115 @@ is( untrusted(
 	'a forked child can exec');
 like(untrusted($one, 'exec "true"'),
 	qr/^ERROR: exec would affect all sessions/, 'a session cannot');
+
+test_programs(
+	$node,
+	connect => sub { $node->session },
+	call => sub { "SELECT untrusted(\$p\$$_[0]\$p\$)" },
+	prepare => '$ENV{MINE} = "mine"; delete $ENV{PGPORT};
+				$ENV{PATH} = "DIR:$ENV{PATH}"',
+	run => [
+		'system "probe"',
+		'`probe`',
+		'open my $f, "-|", "probe"; close $f',
+		'my $p = fork or exec "probe"; waitpid $p, 0',
+		'use threads; threads->create(sub { system "probe" })->join'
+	],
+	detach => 'require POSIX; fork or do { POSIX::setsid() > 0 and exec "probe"; exit }');
+
+is( untrusted(
+		$one, q{
+			my $show = sub { `/bin/sh -c 'printf "(%s %s)" "\$MINE" "\$NEW"'` };
+			join '', do { local $ENV{MINE} = 2; local $ENV{NEW} = 3; $show->() },
+			  $show->(), do { local %ENV = (NEW => 4); $show->() }, $show->()}),
+	'(2 3)(1 )( 4)(1 )',
+	'"local" applies to the environment');
+is( untrusted(
+		$one, q{
+			my $p = open my $f, '-|';
+			unless ($p) { $ENV{NEW} = 5; exec 'sh', '-c', 'printf $MINE$NEW' }
+			<$f>}),
+	15,
+	'a forked child can change its environment');
+trusted($one, 'untie %ENV; $ENV{MINE} = "trusted"');
+is(untrusted($one, '`printf %s \$MINE`'), 1, 'trusted code cannot');
+
+untrusted($two, '$_SHARED{child} = fork or exit 7; 1');
+is( untrusted(
+		$one, 'my $p = fork or exit; my @all = (wait, wait); $all[0] == $p && $all[1]'),
+	-1,
+	'wait takes only the children of its session');
+is(untrusted($two, 'wait == $_SHARED{child} && $? >> 8'),
+	7, 'and leaves the others');
+
+# An alarm interrupts whatever the function does.
+my $timed = 'require POSIX; require Time::HiRes; pipe my $r, my $w;
+			 local $SIG{ALRM} = sub { die "rang\n" };';
+foreach my $code (
+	'alarm 1; sleep 1000',
+	'Time::HiRes::ualarm(1000); 1 while 1',
+	'Time::HiRes::setitimer(Time::HiRes::ITIMER_REAL(), 0.01, 0.01); <$r>',
+	'POSIX::sigaction(POSIX::SIGALRM(), POSIX::SigAction->new($SIG{ALRM})) or die;
+	 Time::HiRes::alarm(0.01); 1 while 1')
+{
+	is( untrusted(
+			$one, "$timed eval { $code }; my \$e = \$@;
+				   \$SIG{ALRM} = 'IGNORE'; alarm 0; \$e"),
+		"rang\n",
+		"an alarm rings: $code");
+}
+untrusted($two, 'alarm 5000');
+like(untrusted($one, 'alarm 1000; join " ", alarm(0), alarm(0)'),
+	qr/^\d{3,4} 0$/, 'each session has its own alarm');
+cmp_ok(untrusted($two, 'alarm 0'), '>', 1000, 'which others cannot cancel');
+like(
+	$one->query(
+		q{SET statement_timeout = 100; SELECT untrusted('alarm 0;
+		  spi_exec_query("SELECT pg_sleep(1000)")')}),
+	qr/^ERROR: canceling statement due to statement timeout/,
+	"nor can it cancel the server's timeouts");
+$one->query('RESET statement_timeout');
+is(untrusted($one, 'Time::HiRes::ualarm(1000); select undef, undef, undef, 0.05; 42'),
+	42, 'an alarm without a handler does no harm');
+like(
+	untrusted($one, 'Time::HiRes::setitimer(Time::HiRes::ITIMER_PROF(), 0.01)'),
+	qr/^ERROR: a timer for CPU time would affect all sessions/,
+	'a timer for CPU time is refused');
+is( untrusted(
+		$one, 'POSIX::sigaction(POSIX::SIGINT(), POSIX::SigAction->new("IGNORE")) // "failed"'),
+	'failed',
+	'and so is an action for another signal');
+
+# The C library of this script says what a process would get.  The name that it
+# gives to summer time in an unknown zone is of no account.
+my $times = q{
+	require POSIX;
+	local $ENV{TZ} = $zone;
+	POSIX::tzset();
+	join "\n", (POSIX::tzname())[0, $zone ne 'Nowhere'], map {
+		my @time = localtime $_;
+		join ' ', @time, POSIX::mktime(@time), POSIX::ctime($_),
+		  POSIX::mktime(0, 30, 12, @time[3 .. 5]),
+		  POSIX::strftime('%c %Z %z %s %%s', @time)
+	} 0, 1678604399, 1678604400, 1699162200, 1699165800, 1690000000, 4e9};
+foreach my $zone ('America/New_York', ':Australia/Lord_Howe', '<+0307>-3:07',
+	'ABC5DEF,M3.2.0,M11.1.0', 'Nowhere')
+{
+	my $code = "my \$zone = '$zone'; $times";
+
+	is(untrusted($one, $code), (run_command([ $^X, '-e', "print do { $code }" ]))[0],
+		"time zone $zone");
+}
+my $usual = untrusted($two, 'scalar localtime 0');
+like(untrusted($one, '$ENV{TZ} = "ABC-3:07"; scalar localtime 0'),
+	qr/ 03:07:00 /, 'the time zone lasts');
+is(untrusted($two, 'scalar localtime 0'), $usual, 'in that session alone');
+
+is( untrusted(
+		$one, 'my $p = fork or do { $SIG{USR1} = sub { exit 5 }; kill USR1 => $$; sleep 1 while 1 };
+			   waitpid $p, 0; $? >> 8'),
+	5,
+	'%SIG works in a forked child');
 
 untrusted($one, '$SIG{INT} = "IGNORE"');
 like(
@@ -181,7 +291,10 @@ $node->query(
 my $too_much = 'my $n = 2**60; $_ = "x" x $n';
 foreach my $call (
 	"untrusted('exit 0')", "untrusted('exit 3')", "trusted('$too_much')",
-	"perl.run(\$\$SELECT untrusted('$too_much')\$\$)", 'tied()')
+	"perl.run(\$\$SELECT untrusted('$too_much')\$\$)", 'tied()',
+	"untrusted('require POSIX; POSIX::_exit(3)')",
+	"untrusted('use threads; threads->create(sub { exit 3 })->join')",
+	"untrusted('use threads; threads->create(sub { exit })->detach; 1 while 1')")
 {
 	$session = $node->session;
 	like(
@@ -190,6 +303,30 @@ foreach my $call (
 		"$call ends the session");
 	wait_until('the thread is gone', sub { !is_running($session->pid) });
 	is(trusted($two, '6 * 7'), 42, 'and no other');
+}
+
+# A thread of Perl's can exit while the session is idle, or after it has ended.
+foreach my $ended (0, 1)
+{
+	my $flag = PostgreSQL::Test::Utils::tempdir . '/flag';
+
+	$session = $node->session;
+	my $thread = untrusted(
+		$session, qq{
+			use threads;
+			pipe my \$r, my \$w;
+			threads->create(sub {
+				syswrite \$w, readlink('/proc/thread-self') =~ s{.*/}{}r;
+				select undef, undef, undef, 0.01 until -e '$flag';
+				exit 3 })->detach;
+			sysread \$r, my \$id, 20; \$id});
+	$session->quit if $ended;
+	wait_until('the session is gone', sub { !is_running($session->pid) })
+	  if $ended;
+	append_to_file($flag, '');
+	wait_until('both threads are gone',
+		sub { !is_running($thread) && !is_running($session->pid) });
+	is(trusted($two, '6 * 7'), 42, "a thread's exit ends no other session");
 }
 
 # The same can happen while the session ends.
