@@ -14,6 +14,7 @@
 #define FDCACHE_H
 
 #include "storage/aio_types.h"
+#include "storage/block.h"
 #include "storage/fd.h"
 
 /* GUC variable */
@@ -37,8 +38,6 @@ typedef struct FdCacheEntry FdCacheEntry;
 typedef struct FdCacheHandle
 {
 	FdCacheEntry *entry;		/* NULL if the VFD is not shared */
-	off_t		size;			/* as last measured; see fdcache_size.c */
-	uint64		size_stamp;
 	uint32		failures_seen;	/* see fdcache_sync.c */
 } FdCacheHandle;
 
@@ -60,11 +59,11 @@ extern int	FdCacheSync(FdCacheHandle *handle, int fd);
 extern void FdCacheWillWrite(FdCacheHandle *handle);
 extern void FdCacheWriteFailed(FdCacheHandle *handle, int fd);
 extern off_t FdCacheMeasure(FdCacheHandle *handle, int fd);
-extern off_t FdCacheRecentSize(const FdCacheHandle *handle);
+extern BlockNumber FdCacheRecentBlocks(const FdCacheHandle *handle);
 extern void FdCacheNoteResize(FdCacheEntry *entry);
 
 /* In fd.c, for md.c */
-extern off_t FileRecentSize(File file);
+extern BlockNumber FileRecentBlocks(File file);
 extern void FileWasResized(File file);
 
 /* For lock.c */

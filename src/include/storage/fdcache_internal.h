@@ -34,7 +34,8 @@ struct FdCacheEntry
 	/* All that a hit reads */
 	pg_atomic_uint32 fd;		/* changed under the clock's lock */
 	pg_atomic_uint32 credit;
-	pg_atomic_uint64 resizes;	/* see fdcache_size.c */
+	pg_atomic_uint32 resizes;	/* for these two, see fdcache_size.c */
+	pg_atomic_uint64 size;
 
 	/* Under the clock's lock; linked if and only if fd is open */
 	dlist_node	clock_node;

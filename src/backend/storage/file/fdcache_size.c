@@ -4,12 +4,13 @@
  *	  The sizes of the files in the shared fd cache.
  *
  * Anything can change a file without telling us, so only the kernel knows its
- * size.  A thread remembers the last answer for the planner alone, which asks
+ * size.  We remember its last answer for the planner alone, which asks
  * in every query, and to which a wrong size can do no harm but a worse plan.
  *
  * An answer is kept with a stamp: the sum of three counters that only grow, so
  * that it differs as soon as any of them does.  They count the file's resizes
- * by md.c, the strong locks that have been released, and seconds.
+ * by md.c, the strong locks that have been released, and seconds.  The stamp
+ * and the size in blocks share one word, so they need no lock.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -32,25 +33,24 @@
 /* Every planner reads this, so it has a cache line to itself. */
 static pg_global pg_attribute_aligned(PG_CACHE_LINE_SIZE) union
 {
-	pg_atomic_uint64 count;
+	pg_atomic_uint32 count;
 	char		pad[PG_CACHE_LINE_SIZE];
 }			strong_locks;
 
 void
 FdSizeInit(void)
 {
-	pg_atomic_init_u64(&strong_locks.count, 0);
+	pg_atomic_init_u32(&strong_locks.count, 0);
 }
 
-/* Never zero, which is the stamp of a handle that has measured nothing */
-static uint64
+static uint32
 current_stamp(FdCacheEntry *entry)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return pg_atomic_read_u64(&entry->resizes) +
-		pg_atomic_read_u64(&strong_locks.count) + now.tv_sec + 1;
+	return pg_atomic_read_u32(&entry->resizes) +
+		pg_atomic_read_u32(&strong_locks.count) + (uint32) now.tv_sec;
 }
 
 /*
@@ -62,7 +62,9 @@ current_stamp(FdCacheEntry *entry)
 off_t
 FdCacheMeasure(FdCacheHandle *handle, int fd)
 {
-	uint64		stamp = current_stamp(handle->entry);
+	FdCacheEntry *entry = handle->entry;
+	uint64		stamp = current_stamp(entry);
+	uint64		word;
 	struct statx st;
 
 	/* A change that the kernel's answer lacks must outdate the stamp. */
@@ -71,22 +73,26 @@ FdCacheMeasure(FdCacheHandle *handle, int fd)
 		return -1;
 	INJECTION_POINT_CACHED("fdcache-measured", NULL);
 
-	handle->size = (off_t) st.stx_size;
-	handle->size_stamp = stamp;
-	return handle->size;
+	/* Scans of a file that stays as it is write this only once a second. */
+	word = stamp << 32 | (uint32) (st.stx_size / BLCKSZ);
+	if (pg_atomic_read_u64(&entry->size) != word)
+		pg_atomic_write_u64(&entry->size, word);
+	return (off_t) st.stx_size;
 }
 
 /*
- * Return what this handle last measured, or -1 if it may be out of date.  Use
- * the result for estimates only.
+ * Return how many blocks a file had when it was last measured, or
+ * InvalidBlockNumber if that may be out of date.  This is for estimates only.
  */
-off_t
-FdCacheRecentSize(const FdCacheHandle *handle)
+BlockNumber
+FdCacheRecentBlocks(const FdCacheHandle *handle)
 {
-	if (handle->size_stamp != current_stamp(handle->entry))
-		return -1;
+	uint64		word = pg_atomic_read_u64(&handle->entry->size);
+
+	if (word >> 32 != current_stamp(handle->entry))
+		return InvalidBlockNumber;
 	FdPinCountHit();
-	return handle->size;
+	return (BlockNumber) word;
 }
 
 /*
@@ -95,7 +101,7 @@ FdCacheRecentSize(const FdCacheHandle *handle)
 void
 FdCacheNoteResize(FdCacheEntry *entry)
 {
-	pg_atomic_fetch_add_u64(&entry->resizes, 1);
+	pg_atomic_fetch_add_u32(&entry->resizes, 1);
 }
 
 /*
@@ -105,7 +111,7 @@ FdCacheNoteResize(FdCacheEntry *entry)
 void
 FdCacheNoteStrongLock(void)
 {
-	pg_atomic_fetch_add_u64(&strong_locks.count, 1);
+	pg_atomic_fetch_add_u32(&strong_locks.count, 1);
 }
 
 #endif							/* USE_THREADED_SERVER */

@@ -73,7 +73,8 @@ add_entry(int number, const char *path)
 
 	pg_atomic_init_u32(&entry->fd, FDCACHE_CLOSED);
 	pg_atomic_init_u32(&entry->credit, 0);
-	pg_atomic_init_u64(&entry->resizes, 0);
+	pg_atomic_init_u32(&entry->resizes, 0);
+	pg_atomic_init_u64(&entry->size, InvalidBlockNumber);
 	pg_atomic_init_u32(&entry->sync_errno, 0);
 	pg_atomic_init_u32(&entry->sync_failures, 0);
 	pg_atomic_init_u32(&entry->sync_failures_handled, 0);

@@ -38,10 +38,9 @@ if (!$node->start(fail_ok => 1))
 
 my ($pid) = $node->safe_psql('postgres',
 	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'");
-if ($node->safe_psql('postgres', 'SHOW multithreaded') eq 'on'
-	&& `prlimit --nofile -o HARD --noheadings` >= 4096)
+if (`prlimit --nofile -o HARD --noheadings` >= 4096)
 {
-	my @rings = grep { (readlink("/proc/$pid/fd/$_") // '') =~ /io_uring/ }
+	my @rings = grep { (readlink("/proc/$pid/fd/$_") // '') eq 'anon_inode:[io_uring]' }
 	  slurp_dir("/proc/$pid/fd");
 
 	ok(@rings > 100 && !grep({ $_ < 1024 } @rings),
