@@ -173,7 +173,9 @@ thread_main(void *arg)
 	stack = me->stack;
 	stack_size = me->stack_size;
 	free(me);
-	RetireThreadStack(stack, stack_size);
+
+	/* Processors differ in which end of a frame has the frame's address. */
+	RetireThreadStack(stack, stack_size, __builtin_dwarf_cfa());
 	return NULL;
 }
 

@@ -139,7 +139,8 @@ UpdateSessionEnvironment(SessionProcess *process)
 	/* Only the session's own thread has its locale. */
 	for (int i = 0; MyProcPid != 0 && i < NUM_EXPORTED_LOCALES; i++)
 	{
-		const char *locale = pg_setlocale(exported[i].category, NULL);
+		char		buffer[LIBC_LOCALE_NAME_SIZE];
+		const char *locale = GetThreadLocaleVariable(exported[i].category, buffer);
 		char	  **previous = &process->exported_locales[i];
 
 		if (*previous && strcmp(*previous, locale) == 0)

@@ -5,7 +5,7 @@
  *
  * glibc keeps few stacks of our size, and empties each as its thread ends.  That
  * interrupts every core, and the next thread faults the pages in again.  We keep
- * the stacks of the last few threads as they are.
+ * the stacks of the last few threads, and clear their usual frames in place.
  *
  * A stack is free only when its thread has been joined.  The postmaster must
  * not wait for that, so it takes only stacks whose threads are gone, and a
@@ -24,16 +24,23 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include "postmaster/thread_crash.h"
 #include "postmaster/thread_stack.h"
+#include "utils/clear_memory.h"
 
 #define MAX_RETIRED		16
+
+/* Few threads go deeper than this.  The first frame holds the crash stack. */
+#define USUAL_DEPTH		(CRASH_STACK_SIZE + (size_t) 64 * 1024)
 
 typedef struct RetiredStack
 {
 	pthread_t	thread;			/* has ended or is about to; not yet joined */
 	char	   *stack;
 	size_t		size;
+	char	   *first_frame;
 } RetiredStack;
 
 static pg_global pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -69,8 +76,31 @@ take_retired(RetiredStack *result)
 }
 
 /*
- * Return the lowest address of a stack that has a guard below it, or NULL with
- * errno set.  Unless "reuse" is true, none of it is resident.
+ * Leave nothing of a joined thread in its frames.  Above them are its variables,
+ * which glibc will initialize.  Returns false on failure.
+ */
+static bool
+clear_frames(const RetiredStack *old)
+{
+	size_t		page_size = getpagesize();
+
+	/*
+	 * The extra page covers glibc's own frames, from which it calls
+	 * destructors.
+	 */
+	char	   *end = (char *) TYPEALIGN(page_size, old->first_frame) + page_size;
+	char	   *start = (char *) TYPEALIGN_DOWN(page_size, old->first_frame - USUAL_DEPTH);
+
+	Assert(old->stack < start && end <= old->stack + old->size);
+	ClearMemory(start, end - start);
+
+	/* Where no page is mapped, this interrupts no other core. */
+	return madvise(old->stack, start - old->stack, MADV_DONTNEED) == 0;
+}
+
+/*
+ * Return the lowest address of a clear stack that has a guard below it, or NULL
+ * with errno set.  Unless "reuse" is true, none of it is resident.
  */
 char *
 GetThreadStack(size_t size, bool reuse)
@@ -80,7 +110,8 @@ GetThreadStack(size_t size, bool reuse)
 
 	if (take_retired(&old))
 	{
-		if (old.size == size && (reuse || madvise(old.stack, size, MADV_DONTNEED) == 0))
+		if (old.size == size &&
+			(reuse ? clear_frames(&old) : madvise(old.stack, size, MADV_DONTNEED) == 0))
 			return old.stack;
 		FreeThreadStack(old.stack, old.size);
 	}
@@ -113,10 +144,11 @@ FreeThreadStack(char *stack, size_t size)
 }
 
 /*
- * The last thing that a thread does, with the stack that it is on.
+ * The last thing that a thread does, with the stack that it is on and the frame
+ * of the function that it started in.
  */
 void
-RetireThreadStack(char *stack, size_t size)
+RetireThreadStack(char *stack, size_t size, void *first_frame)
 {
 	RetiredStack surplus = {0};
 
@@ -126,6 +158,7 @@ RetireThreadStack(char *stack, size_t size)
 	retired[nretired].thread = pthread_self();
 	retired[nretired].stack = stack;
 	retired[nretired].size = size;
+	retired[nretired].first_frame = first_frame;
 	nretired++;
 	pthread_mutex_unlock(&retired_lock);
 

@@ -20,6 +20,16 @@
 #define PG_RUSAGE_BACKEND	RUSAGE_SELF
 #endif
 
+#ifdef USE_THREADED_SERVER
+#include <locale.h>
+
+/* glibc refuses the name of a locale that does not fit in this */
+#define LIBC_LOCALE_NAME_SIZE	256
+
+/* glibc's own newlocale(), which ours hides */
+extern locale_t __newlocale(int category_mask, const char *locale, locale_t base);
+#endif
+
 /* One result of getopt(), and the state that it left */
 typedef struct ParsedOption
 {
@@ -30,7 +40,10 @@ typedef struct ParsedOption
 
 extern ParsedOption *pg_parse_options(int argc, char *argv[], const char *optstring);
 
+/* in thread_locale.c */
 extern char *pg_setlocale(int category, const char *locale);
+extern const char *GetThreadLocaleVariable(int category, char *buffer);
+extern bool SetThreadLocaleVariable(int category, const char *name);
 extern void ReleaseThreadLocale(void);
 
 extern bool UnshareWorkingDirectory(void);

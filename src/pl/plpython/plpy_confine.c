@@ -126,7 +126,7 @@ set_thread_locale(PyObject *original, PyObject *args, PyObject *kw)
 	if (!PyArg_ParseTuple(args, "i|z:setlocale", &category, &name))
 		return NULL;
 
-	if (category == LC_ALL && (name == NULL || name[0] == '\0' || set_all_categories(name)))
+	if (category == LC_ALL && (name == NULL || set_all_categories(name)))
 		return describe_locale();
 
 	for (int i = 0; i < lengthof(locale_categories); i++)

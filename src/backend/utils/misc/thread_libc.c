@@ -15,11 +15,9 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <locale.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #ifdef USE_THREADED_SERVER
-#include <langinfo.h>
 #include <pthread.h>
 #include <sched.h>
 #include <syslog.h>
@@ -34,12 +32,6 @@
 #ifdef USE_THREADED_SERVER
 static pg_global pthread_mutex_t getopt_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global pthread_mutex_t syslog_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/*
- * The locale that we last gave this thread, if any.  Perl frees the one in use
- * when it installs another, so this is valid only while it is in use.
- */
-static session_local locale_t thread_locale;
 #endif
 
 /*
@@ -86,48 +78,6 @@ pg_parse_options(int argc, char *argv[], const char *optstring)
 	pthread_mutex_unlock(&getopt_lock);
 #endif
 	return options;
-}
-
-/*
- * setlocale() for the calling backend alone, one category at a time.
- */
-char *
-pg_setlocale(int category, const char *locale)
-{
-#ifdef USE_THREADED_SERVER
-	if (IsThreadedServer)
-	{
-		char	   *current = nl_langinfo(NL_LOCALE_NAME(category));
-		locale_t	copy;
-		locale_t	changed;
-
-		Assert(category != LC_ALL);
-
-		/*
-		 * The empty name stands for the environment's locale, which in a
-		 * process pg_perm_setlocale() keeps equal to the current one.
-		 */
-		if (locale == NULL || locale[0] == '\0' || strcmp(locale, current) == 0)
-			return current;
-
-		/* newlocale() consumes its base, which must not be in use */
-		copy = duplocale(uselocale((locale_t) 0));
-		if (copy == (locale_t) 0)
-			return NULL;
-		changed = newlocale(1 << category, locale, copy);
-		if (changed == (locale_t) 0)
-		{
-			freelocale(copy);
-			return NULL;
-		}
-
-		if (uselocale(changed) == thread_locale)
-			freelocale(thread_locale);
-		thread_locale = changed;
-		return nl_langinfo(NL_LOCALE_NAME(category));
-	}
-#endif
-	return setlocale(category, locale);
 }
 
 /*
@@ -179,17 +129,6 @@ PrepareExportFile(const char *path, mode_t mode)
 }
 
 #ifdef USE_THREADED_SERVER
-
-/*
- * Go back to the process's locale, as at the end of a thread.
- */
-void
-ReleaseThreadLocale(void)
-{
-	if (uselocale(LC_GLOBAL_LOCALE) == thread_locale)
-		freelocale(thread_locale);
-	thread_locale = (locale_t) 0;
-}
 
 /*
  * Give this thread a working directory and a umask of its own, so that code

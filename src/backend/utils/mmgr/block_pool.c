@@ -15,6 +15,9 @@
  * A thread can be preempted or moved while it uses a CPU's stacks, so they have
  * a lock.  No one waits for it: a thread that finds it taken goes elsewhere.
  *
+ * A block on a stack names its last owner, and is cleared if another takes it;
+ * see clear_memory.c.  What is free in a segment is always clear.
+ *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
@@ -36,6 +39,7 @@
 #include "portability/instr_time.h"
 #include "utils/block_sanitizer.h"
 #include "utils/block_segment.h"
+#include "utils/clear_memory.h"
 #include "utils/memutils.h"
 
 /*
@@ -58,6 +62,7 @@
 typedef struct FreeBlock
 {
 	struct FreeBlock *next;
+	MemoryOwner owner;
 } FreeBlock;
 
 typedef struct BlockStack
@@ -125,6 +130,28 @@ current_cpu(void)
 	return likely(cpu < ncpus) ? cpu : cpu % ncpus;
 }
 
+/*
+ * Clear a free block that only this thread can reach.
+ */
+static pg_noinline void
+clear_block(void *block, size_t size)
+{
+	SanitizerPermit(block, size);
+	ClearMemory(block, size);
+	SanitizerForbid(block, size);
+}
+
+/*
+ * Give a block back to its segment, or a large one to the kernel.
+ */
+static void
+release_block(void *block, size_t size)
+{
+	if (!is_large(size))
+		clear_block(block, size);
+	ReleaseBlock(block, size);
+}
+
 pg_attribute_unsanitized()
 static inline void *
 pop_block(CpuBlocks *cpu, int class, size_t size)
@@ -145,7 +172,13 @@ pop_block(CpuBlocks *cpu, int class, size_t size)
 	pg_atomic_clear_flag(&cpu->lock);
 
 	if (block != NULL)
+	{
+		MemoryOwner owner = block->owner;
+
 		SanitizerNewOwner(block, size);
+		if (unlikely(!IsMyMemory(&owner)))
+			clear_block(block, size);
+	}
 	return block;
 }
 
@@ -164,6 +197,7 @@ push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
 	{
 		Assert(block != stack->top);
 		block->next = stack->top;
+		block->owner = MyMemoryOwner;
 		stack->top = block;
 		stack->depth++;
 		*bytes += size;
@@ -208,7 +242,7 @@ trim_stack(CpuBlocks *cpu, int class, bool all)
 		FreeBlock  *next = block->next;
 
 		SanitizerNewOwner(block, size);
-		ReleaseBlock(block, size);
+		release_block(block, size);
 		block = next;
 	}
 	return kept * size;
@@ -254,7 +288,7 @@ static pg_noinline void
 put_block_elsewhere(unsigned int here, int class, size_t size, void *block)
 {
 	if (!push_block(&cpus[(here + 1) % ncpus], class, size, block))
-		ReleaseBlock(block, size);
+		release_block(block, size);
 }
 
 /*
@@ -366,6 +400,7 @@ void
 AttachToBlockPool(void)
 {
 	Assert(cpus != NULL && TopMemoryContext == NULL);
+	BecomeSoleMemoryOwner();
 
 #ifdef SANITIZE_BLOCKS
 	/* A sanitizer's malloc() delays reuse, and so finds more stale pointers. */

@@ -4,7 +4,8 @@ PGFILEDESC = "test_threads - test code for the threaded server"
 
 MODULES = test_threads test_threads_faults test_threads_hooks \
 	test_threads_orphan test_threads_restart test_threads_scale \
-	test_threads_seccomp test_threads_syslog test_threads_unmarked
+	test_threads_seccomp test_threads_stale test_threads_syslog \
+	test_threads_unmarked
 
 EXTENSION = test_threads
 DATA = test_threads--1.0.sql

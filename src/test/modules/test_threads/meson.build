@@ -6,7 +6,7 @@ endif
 
 foreach name : ['test_threads', 'test_threads_faults', 'test_threads_hooks',
                 'test_threads_orphan', 'test_threads_restart', 'test_threads_scale',
-                'test_threads_seccomp', 'test_threads_syslog',
+                'test_threads_seccomp', 'test_threads_stale', 'test_threads_syslog',
                 'test_threads_unmarked']
   test_install_libs += shared_module(name,
     files(name + '.c'),
@@ -53,9 +53,12 @@ tests += {
       't/033_export_mode.pl',
       't/034_huge_pages.pl',
       't/035_orphan.pl',
+      't/038_icu_names.pl',
+      't/039_locale_names.pl',
       't/040_block_pool.pl',
       't/041_first_use.pl',
       't/042_deadlocks.pl',
+      't/043_stale_memory.pl',
     ],
   },
 }

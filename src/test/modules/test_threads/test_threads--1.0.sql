@@ -63,5 +63,14 @@ CREATE FUNCTION test_threads_fill_hash(count int) RETURNS int
 CREATE FUNCTION test_threads_cache_flushes(start bool) RETURNS int
 	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_threads_stale_blocks(find int8, leave int8, count int DEFAULT 8) RETURNS bool
+	AS '$libdir/test_threads_stale' LANGUAGE C STRICT PARALLEL SAFE;
+
+CREATE FUNCTION test_threads_stale_stack(find int8, leave int8) RETURNS bool
+	AS '$libdir/test_threads_stale' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_stale_heap(mark int8, percent int) RETURNS bool
+	AS '$libdir/test_threads_stale' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_hook_calls() RETURNS int
 	AS '$libdir/test_threads_hooks' LANGUAGE C;

@@ -21,7 +21,10 @@ foreach my $locale (qw(de_DE.UTF-8 de_DE.ISO-8859-1 tr_TR.UTF-8))
 }
 
 my $node = ThreadTest::Cluster->create('main');
-$node->start;
+{
+	local $ENV{LC_ALL} = 'de_DE.UTF-8';
+	$node->start;
+}
 
 # Text search classifies characters by the C library's current locale, while
 # lower() and sorting use a locale object.  A program inherits LC_CTYPE.
@@ -99,6 +102,45 @@ like(
 	qr/^ERROR: encoding "UTF8" does not match locale/,
 	'as is one with the wrong encoding');
 check_databases('in the end');
+
+# The empty name stands for the database's locale, not the postmaster's.
+my %empty = (c => 'f|t', german => 't|t', turkish => 't|f');
+foreach my $name (sort keys %empty)
+{
+	is( $sessions{$name}->query(
+			q{CREATE COLLATION empty (locale = '');
+			  SELECT 'a' < 'B' COLLATE empty, lower('I' COLLATE empty) = 'i'}),
+		$empty{$name},
+		"a collation with the empty name in $name");
+}
+is( $sessions{turkish}->query(
+		q{CREATE COLLATION halves (lc_collate = 'C', lc_ctype = '');
+		  CREATE COLLATION listed (locale = 'LC_COLLATE=C;LC_CTYPE=');
+		  SELECT lower('I' COLLATE halves) = 'i', lower('I' COLLATE listed) = 'i'}),
+	'f|f',
+	'the empty name for one category');
+$sessions{turkish}->query_safe(
+	"CREATE DATABASE empty TEMPLATE template0 ENCODING 'UTF8'
+	   LOCALE_PROVIDER libc LOCALE ''");
+is( $node->query(
+		"SELECT datcollate, datctype FROM pg_database WHERE datname = 'empty'"),
+	'tr_TR.UTF-8|tr_TR.UTF-8',
+	'a database with the empty name');
+is( $sessions{german}->query(
+		"SET lc_monetary = ''; SET lc_numeric = ''; SET lc_time = ''; $formats"),
+	' 1.5|October|f|1.5',
+	'settings with the empty name');
+
+# Without a setting, lc_messages stays what the postmaster last had.
+$node->adjust_conf('postgresql.conf', 'lc_messages', "'tr_TR.UTF-8'");
+$node->reload_and_wait;
+$node->adjust_conf('postgresql.conf', 'lc_messages', undef);
+$node->reload_and_wait;
+is( $node->query(
+		q{CREATE TABLE output (line text);
+		  COPY output FROM PROGRAM 'echo $LC_MESSAGES'; TABLE output}),
+	'tr_TR.UTF-8',
+	'lc_messages with the empty name');
 $node->stop;
 
 done_testing();

@@ -1,0 +1,507 @@
+/*-------------------------------------------------------------------------
+ *
+ * locale_name.c
+ *	  Finding the locale that a name stands for, without asking glibc.
+ *
+ * glibc remembers every name of a locale that it has looked up, found or not,
+ * until the process ends.  Any role can have a name looked up, and there is no
+ * end to the spellings even of a locale that exists: "de_DE.u-t-f-8" is one,
+ * and so is "C.utf8@anything".  A threaded server therefore does the search
+ * itself, and gives glibc only a plain name of what it has found.
+ *
+ * To accept the same names, we search as glibc does:
+ *
+ *	1. Unless LOCPATH is set, look for the name in the locale archive, with its
+ *	   codeset normalized.
+ *	2. If the name is an alias, replace it, and look there again.
+ *	3. Look for a directory, leaving out more and more of the name's parts.  Its
+ *	   locale must have the codeset that the name asks for, if any.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/backend/utils/misc/locale_name.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#ifdef USE_THREADED_SERVER
+
+#include <iconv.h>
+#include <langinfo.h>
+#include <libintl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "common/hashfn.h"
+#include "utils/locale_name.h"
+#include "utils/thread_libc.h"
+
+/* Where a glibc that is installed in /usr keeps its files */
+#define LOCALE_DIRECTORY	"/usr/lib/locale"
+#define ARCHIVE_FILE		LOCALE_DIRECTORY "/locale-archive"
+#define MESSAGE_DIRECTORY	"/usr/share/locale"
+#define ALIAS_FILE			MESSAGE_DIRECTORY "/locale.alias"
+
+#define ARCHIVE_MAGIC		0xde020109
+
+/* The start of the archive.  Its names lie end to end, each with its '\0'. */
+typedef struct LocaleArchiveHeader
+{
+	uint32		magic;
+	uint32		unused[4];
+	uint32		names_offset;
+	uint32		names_size;
+} LocaleArchiveHeader;
+
+/* The parts that may be left out of a name; a search keeps the highest longest */
+#define PART_NORMALIZED		0x01
+#define PART_CODESET		0x02
+#define PART_TERRITORY		0x04
+#define PART_MODIFIER		0x08
+
+/* A normalized codeset can gain "iso". */
+#define PART_SIZE			(LIBC_LOCALE_NAME_SIZE + 3)
+
+/* A name of the form language[_territory][.codeset][@modifier] */
+typedef struct LocaleNameParts
+{
+	int			present;		/* the PART_ flags of those that are not empty */
+	bool		has_dot;		/* is there a codeset, even an empty one? */
+	char		language[PART_SIZE];
+	char		territory[PART_SIZE];
+	char		codeset[PART_SIZE];
+	char		normalized[PART_SIZE];
+	char		modifier[PART_SIZE];
+} LocaleNameParts;
+
+typedef enum LocaleSearchResult
+{
+	LOCALE_FOUND,
+	LOCALE_ABSENT,
+	LOCALE_TROUBLE,				/* a passing failure, which errno names */
+} LocaleSearchResult;
+
+/*
+ * A search that has succeeded.  Holding the locale keeps glibc from unloading
+ * it, only to read it again for the next session.
+ */
+typedef struct KnownLocale
+{
+	locale_t	locale;			/* null in an entry that is not in use */
+	int			category;
+	char		name[LIBC_LOCALE_NAME_SIZE];
+	char		resolved[LIBC_LOCALE_NAME_SIZE];
+} KnownLocale;
+
+/* A name can take an entry for each of the twelve categories. */
+#define NUM_KNOWN_LOCALES	128
+
+/* Protected by known_lock.  A new entry replaces the one with the same hash. */
+static pg_global KnownLocale known_locales[NUM_KNOWN_LOCALES];
+static pg_global pthread_mutex_t known_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The classes of <ctype.h> would depend on the thread's locale. */
+#define DIGITS		"0123456789"
+#define LETTERS		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define SPACES		" \t\n\v\f\r"
+
+/*
+ * Is this a name that glibc would look for?  It must not be long, nor lead out
+ * of the directories that are searched.
+ */
+static bool
+is_valid_name(const char *name)
+{
+	char		path[LIBC_LOCALE_NAME_SIZE + 2];
+
+	if (strlen(name) >= LIBC_LOCALE_NAME_SIZE || (name[0] != '/' && strchr(name, '/')))
+		return false;
+	snprintf(path, sizeof(path), "/%s/", name);
+	return strstr(path, "/../") == NULL;
+}
+
+/*
+ * Copy text up to any of the given characters, and return what remains.
+ */
+static const char *
+take_part(char *part, const char *from, const char *stops)
+{
+	size_t		length = strcspn(from, stops);
+
+	Assert(length < PART_SIZE);
+	strlcpy(part, from, length + 1);
+	return from + length;
+}
+
+/*
+ * Divide a valid name into its parts.
+ */
+static void
+split_name(const char *name, LocaleNameParts *parts)
+{
+	char	   *out = parts->normalized;
+
+	memset(parts, 0, sizeof(*parts));
+
+	/* A name that does not start with a language is all one part. */
+	name = take_part(parts->language, name, strcspn(name, "_.@") > 0 ? "_.@" : "");
+	if (*name == '_')
+		name = take_part(parts->territory, name + 1, ".@");
+	parts->has_dot = (*name == '.');
+	if (parts->has_dot)
+		name = take_part(parts->codeset, name + 1, "@");
+	if (*name == '@')
+		take_part(parts->modifier, name + 1, "");
+
+	/* "UTF-8" is normalized to "utf8", and "8859-1" to "iso88591". */
+	if (parts->codeset[0] != '\0' && strpbrk(parts->codeset, LETTERS) == NULL)
+		out = stpcpy(out, "iso");
+	for (const char *c = parts->codeset; *c; c++)
+	{
+		if (strchr(LETTERS DIGITS, *c))
+			*out++ = pg_ascii_tolower(*c);
+	}
+
+	parts->present = (parts->normalized[0] ? PART_NORMALIZED : 0) |
+		(parts->codeset[0] ? PART_CODESET : 0) |
+		(parts->territory[0] ? PART_TERRITORY : 0) |
+		(parts->modifier[0] ? PART_MODIFIER : 0);
+}
+
+/*
+ * Make a name of the language and the wanted parts, which include at most one
+ * form of the codeset.  Returns false if the name is too long.
+ */
+static bool
+join_name(const LocaleNameParts *parts, int wanted, char *name)
+{
+	return snprintf(name, LIBC_LOCALE_NAME_SIZE, "%s%s%s%s%s%s%s%s",
+					parts->language,
+					wanted & PART_TERRITORY ? "_" : "",
+					wanted & PART_TERRITORY ? parts->territory : "",
+					wanted & (PART_CODESET | PART_NORMALIZED) ? "." : "",
+					wanted & PART_CODESET ? parts->codeset : "",
+					wanted & PART_NORMALIZED ? parts->normalized : "",
+					wanted & PART_MODIFIER ? "@" : "",
+					wanted & PART_MODIFIER ? parts->modifier : "") < LIBC_LOCALE_NAME_SIZE;
+}
+
+/*
+ * Reduce a codeset, in place, to what counts when glibc compares it with
+ * another.  Returns false if it can be no codeset's name.
+ */
+static bool
+tidy_codeset(char *codeset)
+{
+	char	   *out = codeset;
+	int			slashes = 0;
+
+	/* Names are registered as "UTF-8//" or "ISO-10646/UTF8/". */
+	for (const char *c = codeset; *c && (*c != '/' || ++slashes < 3); c++)
+	{
+		if (strchr(LETTERS DIGITS "_-.,:/", *c) == NULL)
+			continue;
+		if (*c == ',' || (slashes == 2 && *c != '/'))
+			return false;
+		*out++ = pg_ascii_toupper(*c);
+	}
+	while (out > codeset && out[-1] == '/')
+		out--;
+	*out = '\0';
+	return out > codeset;
+}
+
+/*
+ * Is a tidy codeset among the limited number of names that iconv knows?
+ */
+static bool
+is_known_codeset(const char *codeset)
+{
+	iconv_t		converter = iconv_open("UTF-8", codeset);
+
+	if ((intptr_t) converter == -1)
+		return false;
+	iconv_close(converter);
+	return true;
+}
+
+/*
+ * Is a tidy codeset what the locale of a directory calls its own?
+ */
+static bool
+is_own_codeset(const char *codeset, const char *directory)
+{
+	locale_t	locale = __newlocale(LC_CTYPE_MASK, directory, (locale_t) 0);
+	bool		result = locale && strcmp(nl_langinfo_l(CODESET, locale), codeset) == 0;
+
+	if (locale)
+		freelocale(locale);
+	return result;
+}
+
+/*
+ * Say what it means that a file could not be opened.
+ */
+static LocaleSearchResult
+classify_failure(void)
+{
+	return (errno == EMFILE || errno == ENFILE || errno == ENOMEM) ?
+		LOCALE_TROUBLE : LOCALE_ABSENT;
+}
+
+/*
+ * Look for a valid name in the archive, and store the name to give to glibc.
+ */
+static LocaleSearchResult
+search_archive(const char *name, char *resolved)
+{
+	LocaleNameParts parts;
+	LocaleArchiveHeader header;
+	char		codeset[PART_SIZE];
+	size_t		prefix = strcspn(name, ".");
+	FILE	   *file;
+	bool		found = false;
+
+	/* Only the codeset is normalized here; an empty part stays. */
+	split_name(name, &parts);
+	if (parts.present & PART_CODESET)
+		snprintf(resolved, LIBC_LOCALE_NAME_SIZE, "%.*s.%s%s", (int) prefix, name,
+				 parts.normalized, name + prefix + 1 + strlen(parts.codeset));
+	else
+		strcpy(resolved, name);
+
+	if ((file = fopen(ARCHIVE_FILE, "re")) == NULL)
+		return classify_failure();
+	if (fread(&header, sizeof(header), 1, file) == 1 && header.magic == ARCHIVE_MAGIC &&
+		fseeko(file, header.names_offset, SEEK_SET) == 0)
+	{
+		/* What the archive's current name has yet to match, or NULL */
+		const char *rest = resolved;
+		int			c;
+
+		while (!found && header.names_size-- > 0 && (c = getc_unlocked(file)) != EOF)
+		{
+			if (c == '\0')
+			{
+				found = (rest != NULL && *rest == '\0');
+				rest = resolved;
+			}
+			else if (rest != NULL)
+				rest = ((unsigned char) *rest == c) ? rest + 1 : NULL;
+		}
+	}
+	fclose(file);
+	if (!found)
+		return LOCALE_ABSENT;
+
+	/*
+	 * Libraries can see glibc's name, so keep a usual one such as
+	 * "de_DE.UTF-8".
+	 */
+	strcpy(codeset, parts.codeset);
+	if (tidy_codeset(codeset) && strcmp(codeset, parts.codeset) == 0 && is_known_codeset(codeset))
+		strcpy(resolved, name);
+	return LOCALE_FOUND;
+}
+
+/*
+ * Look for a name among the aliases, and store the valid name that it stands for.
+ */
+static LocaleSearchResult
+search_aliases(const char *name, char *value)
+{
+	FILE	   *file = fopen(ALIAS_FILE, "re");
+	char	   *line = NULL;
+	size_t		size = 0;
+	bool		found = false;
+
+	if (file == NULL)
+		return classify_failure();
+	while (!found && getline(&line, &size, file) > 0)
+	{
+		char	   *rest;
+		char	   *alias = strtok_r(line, SPACES, &rest);
+		char	   *meaning = strtok_r(NULL, SPACES, &rest);
+
+		found = meaning != NULL && alias[0] != '#' &&
+			pg_strcasecmp(alias, name) == 0 && is_valid_name(meaning);
+		if (found)
+			strcpy(value, meaning);
+	}
+	free(line);
+	fclose(file);
+	return found ? LOCALE_FOUND : LOCALE_ABSENT;
+}
+
+/*
+ * Is there a directory of this name, with the category in it, in any of a list
+ * of directories that are separated by colons?
+ */
+static bool
+has_directory(const char *places, const char *name, const char *category_name)
+{
+	while (*(places += strspn(places, ":")) != '\0')
+	{
+		int			length = strcspn(places, ":");
+		char		path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s/%s/%s", length, places, name, category_name);
+		if (access(path, R_OK) == 0)
+			return true;
+		places += length;
+	}
+	return false;
+}
+
+/*
+ * Remove what a path can have any amount of: "/" before "/", and "/." likewise.
+ */
+static void
+squeeze_path(char *path)
+{
+	char	   *out = path;
+
+	for (const char *c = path; *c; c++)
+	{
+		if (strncmp(c, "/./", 3) == 0)
+			c++;
+		else if (strncmp(c, "//", 2) != 0)
+			*out++ = *c;
+	}
+	*out = '\0';
+}
+
+/*
+ * Look for the directory of a valid name, and store the name to give to glibc,
+ * which will compare the codesets.  Returns false with errno set if there is none.
+ */
+static bool
+search_directories(const char *locpath, const char *name, const char *category_name,
+				   char *resolved)
+{
+	const int	both_codesets = PART_CODESET | PART_NORMALIZED;
+	LocaleNameParts parts;
+	int			wanted;
+
+	split_name(name, &parts);
+	for (wanted = parts.present; wanted >= 0; wanted--)
+	{
+		if ((wanted & ~parts.present) == 0 && (wanted & both_codesets) != both_codesets &&
+			join_name(&parts, wanted, resolved) &&
+			(has_directory(locpath, resolved, category_name) ||
+			 has_directory(LOCALE_DIRECTORY, resolved, category_name)))
+			break;
+	}
+	if (wanted < 0)
+		return false;
+	squeeze_path(resolved);
+
+	/* Unless the directory spells the codeset in the same way, put it back. */
+	if (parts.has_dot && (!(wanted & PART_CODESET) || strchr(parts.codeset, '/')))
+	{
+		if (!tidy_codeset(parts.codeset) ||
+			!(is_own_codeset(parts.codeset, resolved) || is_known_codeset(parts.codeset)))
+		{
+			errno = ENOENT;
+			return false;
+		}
+		if (!(wanted & PART_CODESET))
+		{
+			(void) join_name(&parts, (wanted & ~PART_NORMALIZED) | PART_CODESET, resolved);
+			squeeze_path(resolved);
+		}
+	}
+	return true;
+}
+
+/*
+ * Search for a valid name, and store the name to give to glibc.  Returns false
+ * with errno set if there is no such locale.
+ */
+static bool
+search_locale(const char *name, const char *category_name, char *resolved)
+{
+	const char *locpath = getenv("LOCPATH");
+	bool		use_archive = (locpath == NULL || locpath[0] == '\0');
+	char		alias_value[LIBC_LOCALE_NAME_SIZE];
+	const char *messages = bindtextdomain("an unbound domain", NULL);
+	LocaleSearchResult result;
+
+	/* If glibc was built with another prefix, only it knows where to look. */
+	if (messages == NULL || strcmp(messages, MESSAGE_DIRECTORY) != 0)
+	{
+		strcpy(resolved, name);
+		return true;
+	}
+
+	result = use_archive ? search_archive(name, resolved) : LOCALE_ABSENT;
+	if (result == LOCALE_ABSENT && (result = search_aliases(name, alias_value)) == LOCALE_FOUND)
+	{
+		name = alias_value;
+		result = use_archive ? search_archive(name, resolved) : LOCALE_ABSENT;
+	}
+	if (result == LOCALE_ABSENT)
+		return search_directories(use_archive ? "" : locpath, name, category_name, resolved);
+	return result == LOCALE_FOUND;
+}
+
+/*
+ * Find the locale that setlocale() would for one category and a name that is not
+ * empty.  Stores a name for it, one of a limited number, in a buffer of
+ * LIBC_LOCALE_NAME_SIZE bytes.  Returns false with errno set if there is none.
+ */
+bool
+ResolveLocaleName(int category, const char *category_name, const char *name,
+				  char *resolved)
+{
+	KnownLocale *known;
+	locale_t	locale;
+	locale_t	replaced;
+	bool		hit;
+
+	Assert(category != LC_ALL && name[0] != '\0');
+
+	if (strcmp(name, "C") == 0 || strcmp(name, "POSIX") == 0)
+	{
+		strcpy(resolved, "C");
+		return true;
+	}
+	if (!is_valid_name(name))
+	{
+		errno = EINVAL;
+		return false;
+	}
+
+	known = &known_locales[(hash_bytes((const unsigned char *) name, strlen(name)) + category) %
+						   NUM_KNOWN_LOCALES];
+	pthread_mutex_lock(&known_lock);
+	hit = known->locale && known->category == category && strcmp(known->name, name) == 0;
+	if (hit)
+		strcpy(resolved, known->resolved);
+	pthread_mutex_unlock(&known_lock);
+	if (hit)
+		return true;
+
+	if (!search_locale(name, category_name, resolved))
+		return false;
+	errno = ENOENT;				/* glibc sets none for the wrong codeset */
+	if ((locale = __newlocale(1 << category, resolved, (locale_t) 0)) == (locale_t) 0)
+		return false;
+
+	pthread_mutex_lock(&known_lock);
+	replaced = known->locale;
+	known->locale = locale;
+	known->category = category;
+	strcpy(known->name, name);
+	strcpy(known->resolved, resolved);
+	pthread_mutex_unlock(&known_lock);
+
+	if (replaced)
+		freelocale(replaced);
+	return true;
+}
+
+#endif							/* USE_THREADED_SERVER */
