@@ -299,6 +299,7 @@ static const ImportBinding bindings[] = {
 	{"execv", standin_execv},
 	{"execve", standin_execve},
 	{"dlopen", load_module},
+	{"fopen64", PLy_fopen},
 	{NULL}
 };
 
@@ -357,7 +358,10 @@ replace_functions(const char *module_name, PyMethodDef *functions)
 		PyObject   *original = PyObject_GetAttrString(module, def->ml_name);
 		PyObject   *replacement = original ? PyCFunction_New(def, original) : NULL;
 
-		ok = replacement && PyObject_SetAttrString(module, def->ml_name, replacement) == 0;
+		/* The main interpreter comes back here if it has failed part way. */
+		ok = (replacement != NULL);
+		if (ok && !(PyCFunction_Check(original) && PyCFunction_GetFunction(original) == def->ml_meth))
+			ok = PyObject_SetAttrString(module, def->ml_name, replacement) == 0;
 		Py_XDECREF(replacement);
 		Py_XDECREF(original);
 	}

@@ -48,6 +48,7 @@ typedef struct Companion
 {
 	pthread_t	thread;
 	PyInterpreterState *interp;
+	PLyReserve *reserve;		/* the companion's to use until "started" */
 
 	pthread_mutex_t mutex;		/* protects the rest */
 	pthread_cond_t changed;
@@ -91,7 +92,11 @@ static void *
 companion_main(void *arg)
 {
 	Companion  *self = arg;
-	PyThreadState *tstate = PyThreadState_New(self->interp);
+	PyThreadState *tstate;
+
+	PLy_use_reserve(self->reserve);
+	tstate = PyThreadState_New(self->interp);
+	PLy_use_reserve(NULL);
 
 	pthread_mutex_lock(&self->mutex);
 	self->tstate = tstate;
@@ -172,13 +177,14 @@ sleep_without_gil(bool waking)
  * Returns 0 or an error number, with the GIL still held.
  */
 int
-PLy_attach_gil(bool interp_is_private)
+PLy_attach_gil(bool interp_is_private, PLyReserve *reserve)
 {
 	int			err;
 
 	companion = (Companion)
 	{
 		.interp = PyInterpreterState_Get(),
+			.reserve = reserve,
 			.mutex = PTHREAD_MUTEX_INITIALIZER,
 			.changed = PTHREAD_COND_INITIALIZER,
 			.running = true

@@ -70,17 +70,9 @@ PLy_cancel_release(PyObject *ob)
 
 #ifdef PLPY_USE_THREADS
 
-#include <semaphore.h>
-
 /* How long a session waits for the threads that it has started to end */
 #define THREAD_EXIT_WAIT_MS		1000
 #define THREAD_EXIT_POLL_MS		10
-
-/* The main interpreter; these are set once, under startup_mutex */
-static pg_global pthread_mutex_t startup_mutex = PTHREAD_MUTEX_INITIALIZER;
-static pg_global bool main_thread_exists;
-static pg_global const char *startup_failure;
-static pg_global PyModuleDef *socket_module;
 
 /* The shared interpreter's plpy and its exceptions; protected by the GIL */
 static pg_global PyObject *shared_plpy;
@@ -90,97 +82,10 @@ static session_local bool session_started = false;
 static session_local bool interp_is_private;
 
 /*
- * Initialize Python.  Returns NULL, with the GIL released, or else a message.
+ * A private interpreter can only be ended with the help of a thread state in
+ * another.  This is made at the start, since there may be no memory at the end.
  */
-static const char *
-init_main_interpreter(void)
-{
-	PyPreConfig preconfig;
-	PyConfig	config;
-	PyStatus	status;
-	PyObject   *module;
-
-	/* The locale, the signals and stdio are the server's. */
-	PyPreConfig_InitPythonConfig(&preconfig);
-	preconfig.configure_locale = 0;
-	preconfig.utf8_mode = 0;
-	status = Py_PreInitialize(&preconfig);
-
-	PyConfig_InitPythonConfig(&config);
-	config.install_signal_handlers = 0;
-	config.configure_c_stdio = 0;
-	config.parse_argv = 0;
-
-	/* A process takes these from its database, but we serve them all. */
-	if (!PyStatus_Exception(status))
-		status = PyConfig_SetString(&config, &config.filesystem_encoding, L"utf-8");
-	if (!PyStatus_Exception(status))
-		status = PyConfig_SetString(&config, &config.stdio_encoding, L"utf-8");
-	if (!PyStatus_Exception(status))
-		status = Py_InitializeFromConfig(&config);
-	PyConfig_Clear(&config);
-	if (PyStatus_Exception(status))
-		return status.err_msg ? status.err_msg : "Python asked to exit";
-
-	/*
-	 * Before 3.12, interpreters get a copy of this module as the first one
-	 * made it.  So that had better be the one that stays.
-	 */
-	module = PyImport_ImportModule("_socket");
-	if (module == NULL || !PLy_confine_process_state() || !PLy_watch_collector())
-		return "could not import the standard library";
-	socket_module = PyModule_GetDef(module);
-
-	PyEval_SaveThread();
-	return NULL;
-}
-
-/*
- * Python takes the thread that initializes it for the main one, and would
- * mistake a later thread with the same ID for that.  So this one never ends.
- */
-pg_noreturn static void *
-main_thread(void *done)
-{
-	startup_failure = init_main_interpreter();
-	sem_post(done);
-	for (;;)
-		pause();
-}
-
-static void
-start_python(void)
-{
-	int			err = 0;
-
-	pthread_mutex_lock(&startup_mutex);
-	if (!main_thread_exists)
-	{
-		pthread_t	thread;
-		sem_t		done;
-
-		sem_init(&done, 0, 0);
-		err = PLy_start_helper(main_thread, &done, &thread);
-		main_thread_exists = (err == 0);
-		while (main_thread_exists && sem_wait(&done) != 0)
-			Assert(errno == EINTR);
-		sem_destroy(&done);
-	}
-	pthread_mutex_unlock(&startup_mutex);
-
-	if (err != 0)
-	{
-		errno = err;
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-				errmsg("could not start a thread for Python: %m"));
-	}
-	if (startup_failure)
-		ereport(ERROR,
-				errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
-				errmsg("could not initialize Python: %s", startup_failure),
-				errhint("Correct the Python installation, and restart the server."));
-}
+static session_local PyThreadState *exit_tstate;
 
 static void
 delete_thread_state(PyThreadState *tstate)
@@ -190,23 +95,21 @@ delete_thread_state(PyThreadState *tstate)
 }
 
 /*
- * Make the session's thread state, and its interpreter if that is private.
- * Returns true with the GIL held, or false if out of memory.
+ * Make the session's thread state, and its interpreter if that is private.  The
+ * caller must be using a reserve, so this does not run out of memory.  Returns
+ * true with the GIL held, or false if Python has failed all the same.
  */
 static bool
 enter_interpreter(void)
 {
 	PyThreadState *in_main = PyThreadState_New(PyInterpreterState_Main());
 	PyThreadState *first;
-	PyThreadState *second;
 
-	if (in_main == NULL)
-		return false;
 	PyEval_RestoreThread(in_main);
 	if (!interp_is_private)
 		return true;
 
-	first = Py_NewInterpreter();
+	first = PLy_make_subinterpreter();
 	if (first == NULL)
 	{
 		PyThreadState_Clear(in_main);
@@ -219,12 +122,10 @@ enter_interpreter(void)
 	 * of the thread.  That has to be one made while the thread had no other.
 	 */
 	delete_thread_state(in_main);
-	second = PyThreadState_New(PyThreadState_GetInterpreter(first));
-	if (second)
-	{
-		PyThreadState_Swap(second);
-		delete_thread_state(first);
-	}
+	PyThreadState_Swap(PyThreadState_New(PyThreadState_GetInterpreter(first)));
+	delete_thread_state(first);
+
+	exit_tstate = PyThreadState_New(PyInterpreterState_Main());
 	return true;
 }
 
@@ -265,7 +166,6 @@ static void
 end_private_interpreter(void)
 {
 	PyObject   *atexit = PyImport_ImportModule("atexit");
-	PyThreadState *in_main = NULL;
 
 	/* A process does not run these either, and they might start a thread. */
 	if (atexit)
@@ -273,10 +173,9 @@ end_private_interpreter(void)
 	Py_XDECREF(atexit);
 	PyErr_Clear();
 
-	if (stop_other_threads())
-		in_main = PyThreadState_New(PyInterpreterState_Main());
-	if (in_main == NULL)
+	if (!stop_other_threads())
 	{
+		delete_thread_state(exit_tstate);
 		PyEval_SaveThread();
 		ereport(LOG,
 				errmsg("could not free the Python interpreter of a session"),
@@ -284,15 +183,12 @@ end_private_interpreter(void)
 		return;
 	}
 
-	/* Or else the original of our copy would be discarded with it. */
-	if (socket_module->m_slots == NULL && PyState_FindModule(socket_module))
-		PyState_RemoveModule(socket_module);
-
+	PLy_spare_socket_module();
 	Py_EndInterpreter(PyThreadState_Get());
 
 	/* Only a thread state can release the GIL. */
-	PyThreadState_Swap(in_main);
-	PyThreadState_Clear(in_main);
+	PyThreadState_Swap(exit_tstate);
+	PyThreadState_Clear(exit_tstate);
 	PyThreadState_DeleteCurrent();
 }
 
@@ -321,6 +217,8 @@ end_session(void *arg)
 	PLy_detach_gil();
 	if (!InterpretersAreIntact())
 	{
+		if (interp_is_private)
+			delete_thread_state(exit_tstate);
 		PyEval_SaveThread();
 		return;
 	}
@@ -340,37 +238,37 @@ end_session(void *arg)
 
 /*
  * Give this session an interpreter, unless it has one.  The GIL is not held
- * before or after.
+ * before or after.  An error leaves nothing behind, and the next call starts
+ * afresh.
  */
 void
 PLy_start_session(void)
 {
-	int			err;
+	static session_local bool callback_is_set = false;
+	char		failure[PLY_FAILURE_SIZE] = "could not make an interpreter";
+	PLyReserve *reserve;
+	bool		ok;
+	int			err = 0;
 
 	if (session_started)
 		return;
 
-	start_python();
-	on_thread_exit(end_session, NULL);
+	if (!callback_is_set)
+		on_thread_exit(end_session, NULL);
+	callback_is_set = true;
 
+	PLy_check_streams();
+	PLy_start_runtime();
 	interp_is_private = !PLy_shared_interpreter;
-	if (!enter_interpreter())
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("out of memory"));
 
-	if (interp_is_private &&
-		!(PLy_confine_process_state() && PLy_confine_imports()))
-	{
-		PyErr_Clear();
-		leave_interpreter();
-		ereport(ERROR,
-				errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
-				errmsg("could not initialize Python: %s",
-					   "could not import the standard library"));
-	}
+	reserve = PLy_make_reserve();
+	PLy_use_reserve(reserve);
+	ok = enter_interpreter();
+	if (ok)
+		err = PLy_attach_gil(interp_is_private, reserve);
+	PLy_use_reserve(NULL);
+	PLy_drop_reserve(reserve);
 
-	err = PLy_attach_gil(interp_is_private);
 	if (err != 0)
 	{
 		leave_interpreter();
@@ -380,7 +278,22 @@ PLy_start_session(void)
 				errmsg("could not start a thread for Python: %m"));
 	}
 
-	session_started = true;
+	/* What "site" runs is confined like any other code, and may end in FATAL. */
+	session_started = ok;
+	if (ok && interp_is_private &&
+		!(PLy_import_library() && PLy_confine_process_state() &&
+		  PLy_confine_imports() && PLy_import_site()))
+	{
+		ok = session_started = false;
+		PLy_describe_failure(failure);
+		PLy_detach_gil();
+		leave_interpreter();
+	}
+	if (!ok)
+		ereport(ERROR,
+				errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+				errmsg("could not initialize Python: %s", failure));
+
 	PLy_release_gil();
 }
 

@@ -3,10 +3,14 @@
  * plpy_thread.h
  *	  What PL/Python needs when backends are threads.
  *
- * 	plpy_session.c	making and freeing a session's interpreter
- * 	plpy_confine.c	keeping it from what other sessions rely on
- * 	plpy_gil.c		sharing the global interpreter lock
- * 	plpy_call.c		calls between Python and the server
+ * 	plpy_session.c		making and freeing a session's interpreter
+ * 	plpy_confine.c		keeping it from what other sessions rely on
+ * 	plpy_gil.c			sharing the global interpreter lock
+ * 	plpy_call.c			calls between Python and the server
+ * 	plpy_runtime.c		starting the main interpreter
+ * 	plpy_bootstrap.c	making a failure to start no more than an error
+ * 	plpy_reserve.c		memory for the steps that must not lack it
+ * 	plpy_intern.c		sharing interned strings, where Python does not
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -35,6 +39,41 @@ extern bool PLy_session_is_shared(void);
 extern PGDLLEXPORT void PLy_release_at_exit(PyObject *ob);
 extern void PLy_cancel_release(PyObject *ob);
 
+#ifdef PLPY_USE_THREADS
+
+/* plpy_runtime.c */
+extern void PLy_start_runtime(void);
+extern void PLy_spare_socket_module(void);
+
+/* plpy_bootstrap.c */
+#define PLY_FAILURE_SIZE	512
+
+extern void PLy_check_streams(void);
+extern FILE *PLy_fopen(const char *path, const char *mode);
+extern bool PLy_register_stand_ins(void);
+#ifdef PLPY_NEED_FULL_API
+extern PyStatus PLy_make_main_interpreter(const PyConfig *config);
+#endif
+extern PyThreadState *PLy_make_subinterpreter(void);
+extern bool PLy_import_library(void);
+extern bool PLy_import_site(void);
+extern void PLy_describe_failure(char *buffer);
+
+/* plpy_reserve.c */
+typedef struct PLyReserve PLyReserve;
+
+extern void PLy_install_allocators(void);
+extern PLyReserve *PLy_make_reserve(void);
+extern void PLy_use_reserve(PLyReserve *reserve);
+extern void PLy_drop_reserve(PLyReserve *reserve);
+
+/* plpy_intern.c */
+extern void PLy_prepare_sharing_strings(void);
+extern void PLy_begin_sharing_strings(void);
+extern void PLy_finish_sharing_strings(PyThreadState *tstate);
+
+#endif							/* PLPY_USE_THREADS */
+
 /* plpy_confine.c */
 extern bool PLy_confine_process_state(void);
 extern bool PLy_confine_imports(void);
@@ -48,7 +87,7 @@ extern Datum PLy_call_with_gil(PGFunction handler, FunctionCallInfo fcinfo);
 
 #ifdef PLPY_USE_THREADS
 extern int	PLy_start_helper(void *(*function) (void *), void *arg, pthread_t *thread);
-extern int	PLy_attach_gil(bool interp_is_private);
+extern int	PLy_attach_gil(bool interp_is_private, PLyReserve *reserve);
 extern void PLy_detach_gil(void);
 #endif
 

@@ -10,6 +10,7 @@ tests += {
   'bd': meson.current_build_dir(),
   'tap': {
     'env': {
+      'enable_injection_points': get_option('injection_points') ? 'yes' : 'no',
       'with_llvm': llvm.found() ? 'yes' : 'no',
       'with_perl': perl_dep.found() ? 'yes' : 'no',
       'with_python': python3_dep.found() ? 'yes' : 'no',
@@ -24,6 +25,7 @@ tests += {
       't/006_stress.pl',
       't/007_leaks.pl',
       't/008_python_process.pl',
+      't/009_python_start.pl',
     ],
   },
 }

@@ -79,6 +79,26 @@ foreach my $variant (variants(), built_with('llvm') ? 'jit' : ())
 		"$variant: nor has resident memory");
 }
 
+# Python counts its small blocks, which shows a leak that is too slow for the
+# above.  Each interpreter makes thousands of names, which 3.12 does not free.
+if (built_with('python'))
+{
+	my $counter = connect_for($node, 'python_shared');
+	my $count = 'SELECT python.blocks()';
+
+	$counter->query_safe(
+		q{CREATE FUNCTION python.blocks() RETURNS int LANGUAGE plpython3u
+		  AS 'import gc, sys; gc.collect(); return sys.getallocatedblocks()'});
+	$counter->query_safe($count);
+
+	my $before = $counter->query_safe($count);
+	run('python', 9);
+	my $lost = ($counter->query_safe($count) - $before) / 9;
+
+	note "python: $lost blocks lost for each connection";
+	cmp_ok($lost, '<', 20, 'python: an interpreter leaves few objects behind');
+}
+
 $node->stop;
 
 done_testing();
