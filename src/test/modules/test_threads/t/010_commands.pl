@@ -177,21 +177,6 @@ my $tidy = "ulimit -c 0; sh $dir/tidy.sh; exit";
 
 sub cleaned { return -e "$dir/cleaned" ? slurp_file("$dir/cleaned") : ''; }
 
-foreach my $signal (qw(QUIT KILL))
-{
-	my $offset = $node->log_size;
-
-	unlink "$dir/pid", "$dir/cleaned";
-	$owner = $node->session;
-	$owner->send_query("COPY t FROM PROGRAM '$tidy'");
-	started_program();
-	signal_thread($signal, $session->pid);
-	is(wait_until('the trap has run', \&cleaned),
-		"cleaned\n", "a program can clean up after a crash by SIG$signal");
-	$node->wait_for_log(qr/ready to accept connections/, $offset);
-	$session = $node->session;
-}
-
 # Archiving, and recovery from the archive
 $node->backup('backup');
 $session->query_safe("TRUNCATE t; INSERT INTO t VALUES ('before')");
@@ -257,6 +242,21 @@ $pid = start_restoring(qq{trap "" QUIT; echo \$\$ >$dir/pid; exec sleep 1000});
 $copy->stop('immediate');
 ok(wait_until('the command is gone', sub { !is_running($pid) }),
 	'a restore_command that ignores SIGQUIT is killed');
+
+# Crashes come after archiving, as they can keep the archiver away for a minute.
+foreach my $signal (qw(QUIT KILL))
+{
+	$offset = $node->log_size;
+	unlink "$dir/pid", "$dir/cleaned";
+	$owner = $node->session;
+	$owner->send_query("COPY t FROM PROGRAM '$tidy'");
+	started_program();
+	signal_thread($signal, $session->pid);
+	is(wait_until('the trap has run', \&cleaned),
+		"cleaned\n", "a program can clean up after a crash by SIG$signal");
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	$session = $node->session;
+}
 
 # The logging collector
 $node->append_conf(
