@@ -302,6 +302,25 @@ IsCommandStream(FILE *stream)
 }
 
 /*
+ * Flush this thread's streams from pg_popen().  Returns as fflush() does.
+ */
+int
+FlushCommandStreams(void)
+{
+	dlist_iter	iter;
+	int			result = 0;
+
+	dlist_foreach(iter, &open_commands)
+	{
+		ShellCommand *cmd = dlist_container(ShellCommand, link, iter.cur);
+
+		if (cmd->stream != NULL && fflush(cmd->stream) != 0)
+			result = EOF;
+	}
+	return result;
+}
+
+/*
  * Flush and close a stream that a library has left open.  If the library has
  * closed its descriptor, the number may by now be another session's.
  */

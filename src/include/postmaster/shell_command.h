@@ -19,6 +19,7 @@ extern int	pg_system(const char *command, const volatile sig_atomic_t *abandon);
 extern FILE *pg_popen(const char *command, const char *mode);
 extern int	pg_pclose(FILE *stream);
 extern bool IsCommandStream(FILE *stream);
+extern int	FlushCommandStreams(void);
 extern void ReleaseShellCommands(void);
 
 extern void *StartHelperCommand(const char *command, int sock);

@@ -13,6 +13,9 @@
 #ifndef SESSION_FD_H
 #define SESSION_FD_H
 
+/* Called before each close() in this thread, whoever makes it */
+extern PGDLLIMPORT session_local void (*session_close_hook) (int fd);
+
 extern void RaiseDescriptorLimit(void);
 extern uint64 OriginalDescriptorLimit(void);
 extern uint64 CurrentDescriptorLimit(void);
@@ -28,6 +31,7 @@ extern int	MoveDescriptorOutOfReserve(int fd);
 extern bool AdoptThreadDescriptor(int fd);
 extern bool ThreadOwnsDescriptor(int fd);
 extern void CloseThreadDescriptors(void);
+extern int	FlushAllocatedFiles(void);	/* in fd.c */
 
 extern void CountCachedDescriptors(int change);
 extern bool CachedDescriptorsOverBudget(void);

@@ -30,11 +30,12 @@
 #include "storage/fdcache_internal.h"
 #include "utils/injection_point.h"
 
-/* Every planner reads this, so it has a cache line to itself. */
-static pg_global pg_attribute_aligned(PG_CACHE_LINE_SIZE) union
+/* Every planner reads the count, so it has a cache line to itself. */
+static pg_global struct
 {
+	char		before[PG_CACHE_LINE_SIZE];
 	pg_atomic_uint32 count;
-	char		pad[PG_CACHE_LINE_SIZE];
+	char		after[PG_CACHE_LINE_SIZE];
 }			strong_locks;
 
 void

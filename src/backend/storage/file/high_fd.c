@@ -64,12 +64,17 @@ MoveDescriptorHigh(int fd, int margin)
 		return fd;
 
 	high = fcntl(fd, F_DUPFD_CLOEXEC, FD_SETSIZE);
-	if (high >= 0 && DescriptorIsReserved(high + margin))
-		close(high);
-	else if (high >= 0)
+	if (high >= 0)
 	{
-		close(fd);
-		fd = high;
+		void		(*hook) (int) = session_close_hook;
+		bool		keep_low = DescriptorIsReserved(high + margin);
+
+		/* To the session, the file is being opened and not closed. */
+		session_close_hook = NULL;
+		close(keep_low ? high : fd);
+		session_close_hook = hook;
+		if (!keep_low)
+			fd = high;
 	}
 	errno = save_errno;
 	return fd;

@@ -34,7 +34,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/select.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "miscadmin.h"
@@ -73,6 +72,8 @@ static session_local int my_cached;
 /* Bitmap of the numbers ever passed to AdoptThreadDescriptor() */
 static session_local bits8 *adopted;
 static session_local size_t adopted_size;
+
+session_local void (*session_close_hook) (int fd) = NULL;
 
 /*
  * Raise the soft limit on open files to the hard limit.
@@ -296,21 +297,27 @@ CloseThreadDescriptors(void)
 	CountCachedDescriptors(-my_cached);
 }
 
-#if defined(USE_ASSERT_CHECKING) && !defined(__SANITIZE_THREAD__)
+/* glibc's other name for the function that we replace */
+extern int	__close(int fd);
+
 /*
+ * The C library's close(), for loaded libraries too.
+ *
  * Closing a number that is not open does a process no harm, but here it could
- * have been another thread's.  This replaces the C library's close(), for
- * loaded libraries too.
+ * have been another thread's.
  */
 int
 close(int fd)
 {
-	int			rc = (int) syscall(SYS_close, fd);
+	int			rc;
+
+	if (unlikely(session_close_hook != NULL))
+		session_close_hook(fd);
+	rc = __close(fd);
 
 	Assert(rc == 0 || errno != EBADF || fd < 0 || getpid() != ThreadedServerPid);
 	return rc;
 }
-#endif
 
 /*
  * Account for files opened or closed by this thread's VFD cache.

@@ -318,6 +318,7 @@ extern bool LibraryIsThreadSafe(const char *name);
 extern void CheckDependency(const char *name, const List *chain);
 extern bool ImportIsRefused(const char *name);
 extern void CheckImport(const char *name, const List *chain);
+extern bool ImportHidesOpen(const char *name);
 extern bool SymbolHidesRelease(const char *name, bool defined);
 extern bool LibraryMayTakeOwnership(const char *name);
 pg_noreturn extern void RefuseLibrary(const List *chain, const char *detail);
@@ -331,11 +332,11 @@ extern const StandIn ReleasingStandIns[];
 extern const StandIn DescriptorStandIns[];
 extern const StandIn TrustingStandIns[];
 extern const StandIn StreamStandIns[];
-extern const StandIn TrackedStreamStandIns[];
 
 extern int	AtInstanceExit(void (*function) (void *), void *arg, void *dso);
 extern void PrepareLibpqStandIns(void *handle);
 extern void FreeInstanceBlocks(void);
+extern int	FlushSessionStreams(void);
 
 #endif							/* USE_LIBRARY_LOADER */
 

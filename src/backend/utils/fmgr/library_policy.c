@@ -127,14 +127,16 @@ static const char *const linker_functions[] = {
 	NULL
 };
 
-/*
- * With these, memory from malloc() or a stream can be released without our
- * seeing it.
- */
+/* With these, memory from malloc() can be released without our seeing it. */
 static const char *const ownership_functions[] = {
 	"argz_*", "envz_*", "__cxa_demangle",
-	"endmntent", "CRYPTO_free", "CRYPTO_realloc", "CRYPTO_clear_*",
-	"BIO_new_fp",
+	"CRYPTO_free", "CRYPTO_realloc", "CRYPTO_clear_*",
+	NULL
+};
+
+/* These return a descriptor for the caller to close, and have no stand-in. */
+static const char *const opening_functions[] = {
+	"BIO_accept*", "BIO_get_accept_socket", "BIO_socket", "rresvport*", "rcmd*", "rexec*",
 	NULL
 };
 
@@ -264,6 +266,15 @@ CheckImport(const char *name, const List *chain)
 
 	if (format)
 		RefuseLibrary(chain, psprintf(format, name));
+}
+
+/*
+ * Must we let a library with this import close descriptors that we don't know?
+ */
+bool
+ImportHidesOpen(const char *name)
+{
+	return in_list(opening_functions, name);
 }
 
 /*

@@ -41,7 +41,7 @@ typedef struct PrototypeState
 	Binding    *bindings;		/* by symbol index */
 	bool		is_symbolic;	/* does it prefer its own symbols? */
 	bool		track_resources;
-	bool		uses_listed;	/* a library in thread_safe_libraries? */
+	bool		trust_close;	/* may it get descriptors unseen? */
 } PrototypeState;
 
 static void
@@ -101,6 +101,18 @@ hides_release(const ElfFile *file)
 	return false;
 }
 
+/* Could it acquire a descriptor without our seeing it? */
+static bool
+hides_open(const ElfFile *file)
+{
+	for (size_t i = 1; i < file->num_symbols; i++)
+	{
+		if (ImportHidesOpen(ElfString(file, file->symbols[i].st_name)))
+			return true;
+	}
+	return false;
+}
+
 static void *
 find_stand_in(const StandIn *table, const char *name)
 {
@@ -121,11 +133,9 @@ choose_stand_in(const PrototypeState *state, const char *name)
 		function = find_stand_in(AcquiringStandIns, name);
 	if (function == NULL)
 		function = find_stand_in(ReleasingStandIns, name);
-	if (function == NULL && state->track_resources)
-		function = find_stand_in(TrackedStreamStandIns, name);
 	if (function == NULL)
 		function = find_stand_in(StreamStandIns, name);
-	if (function == NULL && state->uses_listed)
+	if (function == NULL && state->trust_close)
 		function = find_stand_in(TrustingStandIns, name);
 	if (function == NULL)
 		function = find_stand_in(DescriptorStandIns, name);
@@ -382,6 +392,7 @@ BuildPrototype(const ScopeEntry *entry)
 	ElfFile    *file = entry->file;
 	Library		draft = DescribeLibrary(file);
 	PrototypeState state = {.library = &draft,.file = file};
+	bool		uses_listed;
 	Elf64_Dyn  *flags;
 	LibraryCopy *copy;
 	Library    *library;
@@ -391,8 +402,9 @@ BuildPrototype(const ScopeEntry *entry)
 	state.chain = LoaderChain(entry);
 	state.bindings = palloc0_array(Binding, file->num_symbols);
 	state.is_symbolic = ElfFindTag(file, DT_SYMBOLIC) || (ElfTagValue(file, DT_FLAGS) & DF_SYMBOLIC);
-	state.uses_listed = uses_listed_library(entry);
-	state.track_resources = !state.uses_listed && !hides_release(file);
+	uses_listed = uses_listed_library(entry);
+	state.track_resources = !uses_listed && !hides_release(file);
+	state.trust_close = uses_listed || hides_open(file);
 	convert_relocations(&state);
 
 	hide_dependencies(entry);

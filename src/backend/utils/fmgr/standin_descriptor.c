@@ -9,10 +9,12 @@
  * close only those and its session's from BasicOpenFile(), and close the rest
  * when the thread ends.
  *
- * A number alone proves nothing, since a shared library may have closed it, as
- * gzclose() does.  Most open files bear the thread's mark; see session_fd.c.
- * Some cannot, because others have the same open file, as after dup(2), or the
- * library uses F_SETOWN itself.  We know those by number and inode.
+ * The server and shared libraries close an instance's descriptors too, as in
+ * gzclose(), so we watch every close() in the thread.  In case one escapes us, a
+ * number alone proves nothing.  Most open files bear the thread's mark; see
+ * session_fd.c.  Some cannot, because others have the same open file, as after
+ * dup(STDERR_FILENO), or the library uses F_SETOWN itself.  We know those by
+ * number and inode.
  *
  * The postmaster's instances last as long as the process, and are trusted.
  *
@@ -103,11 +105,13 @@ ReleaseInstanceFiles(void)
 	while (!dlist_is_empty(&unmarked))
 	{
 		UnmarkedDescriptor *entry = dlist_head_element(UnmarkedDescriptor, link, &unmarked);
+		int			fd = entry->fd;
 
-		if (DescriptorHasIdentity(entry->fd, &entry->identity))
-			close(entry->fd);
-		forget_unmarked(entry->fd);
+		if (DescriptorHasIdentity(fd, &entry->identity))
+			close(fd);
+		forget_unmarked(fd);
 	}
+	session_close_hook = NULL;
 }
 
 /* Returns false, with errno set, if out of memory. */
@@ -125,6 +129,7 @@ remember_unmarked(int fd)
 	}
 	entry->fd = fd;
 	dlist_push_head(&unmarked, &entry->link);
+	WatchSessionCloses();
 	return true;
 }
 
@@ -192,24 +197,39 @@ adopt_pair(int result, int first, int second)
 	return -1;
 }
 
-/*
- * Call this before closing, in any way, a descriptor that the session owns.
- */
-void
-InstanceWillClose(int fd)
+/* Preserves errno. */
+static void
+before_close(int fd)
 {
-	ReleaseInstanceLocks(fd);
-	DetachInstanceStreams(fd, true);
-	forget_unmarked(fd);
+	int			save_errno = errno;
+
+	/* A child of vfork() has our variables, and descriptors of its own. */
+	if (fd >= 0 && gettid() == MyProcPid)
+	{
+		ReleaseInstanceLocks(fd);
+		DetachInstanceStreams(fd, true);
+		forget_unmarked(fd);
+	}
+	errno = save_errno;
 }
 
-/* For a library that may get descriptors from one that we know nothing about */
+/*
+ * Call this in a child thread that has something to lose by an unseen close().
+ */
+void
+WatchSessionCloses(void)
+{
+	Assert(IsChildThread);
+	session_close_hook = before_close;
+}
+
 static int
 trusting_close(int fd)
 {
 	if (IsStandardDescriptor(fd))
 		return 0;
-	InstanceWillClose(fd);
+	if (IsChildThread)
+		WatchSessionCloses();
 	return close(fd);
 }
 
@@ -257,7 +277,6 @@ standin_dup3(int from, int to, int flags)
 		ReleaseInstanceLocks(to);
 		if (dup3(from, to, flags) < 0)
 			return -1;
-		RedirectInstanceStreams(to);
 		return remember_unmarked(to) ? to : -1;
 	}
 
@@ -402,13 +421,22 @@ standin_syscall(long number, long a, long b, long c, long d, long e, long f)
 		case SYS_close:
 			return standin_close((int) a);
 #ifdef SYS_open
+		case SYS_creat:
+		case SYS_epoll_create:
+		case SYS_eventfd:
+		case SYS_inotify_init:
 		case SYS_open:
 #endif
+		case SYS_accept:
 		case SYS_accept4:
+		case SYS_dup:
+		case SYS_epoll_create1:
 		case SYS_eventfd2:
+		case SYS_fanotify_init:
 		case SYS_inotify_init1:
 		case SYS_io_uring_setup:
 		case SYS_memfd_create:
+		case SYS_mq_open:
 		case SYS_open_by_handle_at:
 		case SYS_openat:
 		case SYS_openat2:
@@ -416,6 +444,7 @@ standin_syscall(long number, long a, long b, long c, long d, long e, long f)
 		case SYS_pidfd_getfd:
 		case SYS_pidfd_open:
 		case SYS_socket:
+		case SYS_timerfd_create:
 		case SYS_userfaultfd:
 			return adopt_unmarked((int) syscall(number, a, b, c, d, e, f));
 		default:
@@ -532,7 +561,7 @@ const StandIn DescriptorStandIns[] = {
 	{NULL}
 };
 
-/* These come first for a library that links to one in thread_safe_libraries. */
+/* These come first for a library that gets descriptors without our seeing it. */
 const StandIn TrustingStandIns[] = {
 	{"close", trusting_close},
 	{NULL}

@@ -63,12 +63,11 @@ IsStandardDescriptor(int fd)
 /* standin_descriptor.c */
 extern int	AdoptInstanceDescriptor(int fd);
 extern bool InstanceOwnsDescriptor(int fd);
-extern void InstanceWillClose(int fd);
+extern void WatchSessionCloses(void);
 extern bool InstanceMayRedirect(int fd);
 
 /* standin_stream.c */
 extern void DetachInstanceStreams(int fd, bool still_open);
-extern void RedirectInstanceStreams(int fd);
 extern void CloseInstanceStreams(void);
 
 /* standin_lock.c */

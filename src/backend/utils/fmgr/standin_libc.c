@@ -207,10 +207,7 @@ standin_system(const char *command)
 static int
 standin_fflush(FILE *stream)
 {
-	if (stream != NULL)
-		return fflush(stream);
-	pg_fflush_all();
-	return 0;
+	return stream == NULL ? FlushSessionStreams() : fflush(stream);
 }
 
 /* For LC_ALL, the name is a list of the categories' names, in this order. */

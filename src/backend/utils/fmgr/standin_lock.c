@@ -30,6 +30,7 @@
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "standin_files.h"
+#include "storage/high_fd.h"
 #include "utils/session_malloc.h"
 
 /* One session's means of locking one file */
@@ -89,8 +90,7 @@ release_locker(Locker *locker)
 
 /*
  * Open a descriptor's file once more, for locks of both types if we may.
- * Opening anything but a regular file could have effects, and a program that is
- * open for writing cannot be run.
+ * Opening anything but a regular file could have effects.
  */
 static int
 open_again(int fd)
@@ -100,7 +100,7 @@ open_again(int fd)
 	int			result = -1;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && (st.st_mode & S_IXUSR) == 0)
+	if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode))
 		result = open(path, O_RDWR | O_CLOEXEC);
 	return result >= 0 ? result : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
@@ -124,9 +124,11 @@ get_my_locker(int fd)
 		errno = ENOLCK;
 		return NULL;
 	}
+	locker->fd = MoveDescriptorHigh(locker->fd, 0);
 	locker->pid = MyProcPid;
 	locker->identity = identity;
 	dlist_push_head(&my_lockers, &locker->my_link);
+	WatchSessionCloses();
 
 	pthread_mutex_lock(&lockers_lock);
 	dclist_push_head(&lockers, &locker->link);

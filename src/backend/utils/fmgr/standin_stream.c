@@ -5,11 +5,11 @@
  *
  * A stream can outlive its descriptor, which the library may close by number,
  * or the server at the abort of a transaction.  The number may then be another
- * session's, so such a stream must never be flushed or closed.
+ * session's, and anyone's fflush(NULL) would write to it.  So we take the number
+ * out of the stream as it is closed.
  *
- * A descriptor that has gone can also mean that the stream has, if the library
- * has handed it to code whose fclose() we do not see.  Where that is possible
- * we leave the stream alone, since a leak is better than a second free().
+ * A descriptor can also go with its stream, which the library may have handed
+ * to a shared one.  So this file defines fclose() for the whole program.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -31,16 +31,19 @@
 #include "miscadmin.h"
 #include "postmaster/shell_command.h"
 #include "standin_files.h"
+#include "storage/session_fd.h"
 #include "utils/session_handle.h"
 #include "utils/session_malloc.h"
+#include "utils/thread_libc.h"
+
+/* glibc's other name for the function that we replace */
+extern int	_IO_fclose(FILE *stream);
 
 typedef struct InstanceStream
 {
 	dlist_node	link;
 	FILE	   *stream;
 	int			fd;				/* or -1 once that is known to be closed */
-	FileIdentity identity;
-	bool		surely_exists;	/* even if its descriptor has gone */
 } InstanceStream;
 
 static session_local dlist_head streams;
@@ -70,8 +73,7 @@ forget_stream(InstanceStream *entry)
 static bool
 has_its_descriptor(const InstanceStream *entry)
 {
-	return (IsStandardDescriptor(entry->fd) || InstanceOwnsDescriptor(entry->fd)) &&
-		DescriptorHasIdentity(entry->fd, &entry->identity);
+	return IsStandardDescriptor(entry->fd) || InstanceOwnsDescriptor(entry->fd);
 }
 
 /* Free a stream, but neither write to its descriptor nor close that. */
@@ -87,7 +89,7 @@ discard_stream(FILE *stream)
 
 /*
  * Part the session's streams from a number that is about to be closed, or else
- * that has been closed without our seeing it.
+ * that has been closed without our seeing it.  The streams may then be gone too.
  */
 void
 DetachInstanceStreams(int fd, bool still_open)
@@ -100,63 +102,77 @@ DetachInstanceStreams(int fd, bool still_open)
 
 		if (entry->fd != fd)
 			continue;
-		if (entry->surely_exists || (still_open && has_its_descriptor(entry)))
-		{
+		if (still_open && has_its_descriptor(entry))
 			entry->stream->_fileno = entry->fd = -1;
-			entry->surely_exists = true;
-		}
 		else
 			forget_stream(entry);
 	}
 }
 
 /*
- * The library has put another file under one of its numbers.
+ * The C library's fclose(), which closes the descriptor without calling close().
  */
-void
-RedirectInstanceStreams(int fd)
+int
+fclose(FILE *stream)
 {
-	dlist_iter	iter;
+	int			result = 0;
 
-	dlist_foreach(iter, &streams)
+	if (unlikely(session_close_hook != NULL))
 	{
-		InstanceStream *entry = dlist_container(InstanceStream, link, iter.cur);
+		InstanceStream *entry = find_stream(stream);
 
-		if (entry->fd == fd)
-			(void) IdentifyDescriptor(fd, &entry->identity);
+		if (entry)
+			forget_stream(entry);
+
+		/* Others must find the data when they get the file's locks. */
+		if (stream->_fileno >= 0 && __fwriting(stream))
+			result = fflush(stream);
+		session_close_hook(stream->_fileno);
 	}
+	return _IO_fclose(stream) == 0 ? result : EOF;
 }
 
 static int
 standin_fclose(FILE *stream)
 {
-	InstanceStream *entry = find_stream(stream);
-	int			fd = fileno(stream);
 	int			result;
-
-	if (entry)
-	{
-		/* If the numbers differ, the entry is for an earlier stream. */
-		if (entry->fd == fd && !has_its_descriptor(entry))
-			stream->_fileno = fd = -1;
-		forget_stream(entry);
-	}
 
 	if (IsCommandStream(stream))
 		return pg_pclose(stream);
-
-	if (!IsStandardDescriptor(fd))
-	{
-		/* Others must find the data when they get the file's locks. */
-		result = fd >= 0 && __fwriting(stream) ? fflush(stream) : 0;
-		if (fd >= 0)
-			InstanceWillClose(fd);
-		return fclose(stream) == 0 ? result : EOF;
-	}
+	if (!IsStandardDescriptor(fileno(stream)))
+		return fclose(stream);
 
 	result = fflush(stream);
 	if (stream != stdin && stream != stdout && stream != stderr)
 		discard_stream(stream);
+	return result;
+}
+
+static int
+standin_endmntent(FILE *stream)
+{
+	if (stream != NULL)
+		(void) standin_fclose(stream);
+	return 1;
+}
+
+/*
+ * fflush(NULL) for the streams that this session may have written to.
+ */
+int
+FlushSessionStreams(void)
+{
+	int			result = FlushAllocatedFiles() | FlushCommandStreams();
+	dlist_iter	iter;
+
+	pg_fflush_all();
+	dlist_foreach(iter, &streams)
+	{
+		InstanceStream *entry = dlist_container(InstanceStream, link, iter.cur);
+
+		if (has_its_descriptor(entry) && __fwriting(entry->stream))
+			result |= fflush(entry->stream);
+	}
 	return result;
 }
 
@@ -170,7 +186,7 @@ CloseInstanceStreams(void)
 	{
 		InstanceStream *entry = dlist_head_element(InstanceStream, link, &streams);
 
-		if (entry->surely_exists || has_its_descriptor(entry))
+		if (entry->fd < 0 || has_its_descriptor(entry))
 			standin_fclose(entry->stream);
 		else
 			forget_stream(entry);
@@ -182,7 +198,7 @@ CloseInstanceStreams(void)
  * or if its descriptor comes from a library that we know nothing about.
  */
 static FILE *
-remember_stream(FILE *stream, bool surely_exists)
+remember_stream(FILE *stream)
 {
 	InstanceStream *entry;
 
@@ -194,56 +210,41 @@ remember_stream(FILE *stream, bool surely_exists)
 		return stream;
 
 	entry = session_malloc(sizeof(InstanceStream));
-	if (entry == NULL || !IdentifyDescriptor(fileno(stream), &entry->identity))
-	{
-		session_free(entry);
+	if (entry == NULL)
 		return stream;
-	}
 	entry->stream = stream;
 	entry->fd = fileno(stream);
-	entry->surely_exists = surely_exists;
 	dlist_push_head(&streams, &entry->link);
+	WatchSessionCloses();
 	return stream;
 }
 
 /* Take over a stream that has opened a descriptor.  Returns NULL on failure. */
 static FILE *
-adopt_stream(FILE *stream, bool surely_exists)
+adopt_stream(FILE *stream)
 {
 	if (stream == NULL || AdoptInstanceDescriptor(fileno(stream)) >= 0)
-		return remember_stream(stream, surely_exists);
+		return remember_stream(stream);
 	discard_stream(stream);
 	return NULL;
 }
 
 static FILE *
-tracked_fopen(const char *path, const char *mode)
-{
-	return adopt_stream(fopen(path, mode), true);
-}
-
-static FILE *
 standin_fopen(const char *path, const char *mode)
 {
-	return adopt_stream(fopen(path, mode), false);
+	return adopt_stream(fopen(path, mode));
 }
 
 static FILE *
 standin_tmpfile(void)
 {
-	return adopt_stream(tmpfile(), false);
-}
-
-static FILE *
-tracked_fdopen(int fd, const char *mode)
-{
-	return remember_stream(fdopen(fd, mode), true);
+	return adopt_stream(tmpfile());
 }
 
 static FILE *
 standin_fdopen(int fd, const char *mode)
 {
-	return remember_stream(fdopen(fd, mode), false);
+	return remember_stream(fdopen(fd, mode));
 }
 
 /* glibc keeps the number, and the stream itself even on failure. */
@@ -251,7 +252,6 @@ static FILE *
 standin_freopen(const char *path, const char *mode, FILE *stream)
 {
 	InstanceStream *entry = find_stream(stream);
-	bool		surely_exists;
 
 	if (!InstanceMayRedirect(fileno(stream)))
 		return NULL;
@@ -265,13 +265,12 @@ standin_freopen(const char *path, const char *mode, FILE *stream)
 	}
 	else
 		stream->_fileno = -1;
-	surely_exists = entry->surely_exists;
 	forget_stream(entry);
 
 	if (freopen(path, mode, stream) == NULL)
 		return NULL;
 	if (AdoptInstanceDescriptor(fileno(stream)) >= 0)
-		return remember_stream(stream, surely_exists);
+		return remember_stream(stream);
 	stream->_fileno = -1;
 	return NULL;
 }
@@ -287,7 +286,8 @@ standin_closedir(DIR *directory)
 		errno = EBADF;
 		return -1;
 	}
-	InstanceWillClose(dirfd(directory));
+	if (session_close_hook != NULL)
+		session_close_hook(dirfd(directory));
 	return closedir(directory);
 }
 
@@ -320,14 +320,6 @@ standin_opendir(const char *path)
 	return directory;
 }
 
-/* These come first for a library whose every fclose() we see. */
-const StandIn TrackedStreamStandIns[] = {
-	{"fopen", tracked_fopen},
-	{"fopen64", tracked_fopen},
-	{"fdopen", tracked_fdopen},
-	{NULL}
-};
-
 const StandIn StreamStandIns[] = {
 	{"fopen", standin_fopen},
 	{"fopen64", standin_fopen},
@@ -337,6 +329,7 @@ const StandIn StreamStandIns[] = {
 	{"tmpfile", standin_tmpfile},
 	{"tmpfile64", standin_tmpfile},
 	{"fclose", standin_fclose},
+	{"endmntent", standin_endmntent},
 	{"opendir", standin_opendir},
 	{"fdopendir", standin_fdopendir},
 	{"closedir", standin_closedir},

@@ -40,12 +40,21 @@ my %steps = (
 	write_dup => 'fputs("line\n", fdopen(dup(open("file", flags)), "a"))',
 	write_redirected => '(stream = fopen("/dev/null", "a"), '
 	  . 'dup2(open("file", flags), fileno(stream)), fputs("line\n", stream))',
+	write_flushed => '(fputs("line\n", fopen("file", "a")), fflush(NULL))',
 	write_popen => 'fputs("line\n", popen("cat >>file", "w"))',
 
 	open => '(fd = open_file())',
 	basic_open => '(fd = BasicOpenFile("file", O_RDWR))',
 	transient => '(fd = OpenTransientFile("file", O_RDWR), CloseTransientFile(fd), fd)',
 	fopen => '(stream = fopen("file", "a"), fputs("stray", stream), fd = fileno(stream))',
+	transient_stream => '(fd = OpenTransientFile("file", O_RDWR), '
+	  . 'fputs("stray", fdopen(fd, "a")), CloseTransientFile(fd), fd)',
+	transient_closed => '(fd = OpenTransientFile("file", O_RDWR), close(fd), fd)',
+	handed_over => '(fd = syscall(SYS_openat, AT_FDCWD, "occupied", O_RDWR | O_CREAT, 0600), '
+	  . '((int (*)(int)) unbound("shared_close"))(fd), fd)',
+	stream_handed_over => '(stream = fopen("file", "a"), fd = fileno(stream), '
+	  . 'FreeFile(stream), fd)',
+	flush_all => '((int (*)(void *)) unbound("shared_fflush"))(NULL)',
 	close => 'close(fd)',
 	fclose => 'fclose(stream)',
 	redirect => 'dup2(STDIN_FILENO, fd)',
@@ -58,6 +67,9 @@ my %steps = (
 	holder => 'lock(fd, F_GETLK, F_WRLCK, n)',
 	lock_again => 'lock(open_file(), F_SETLK, F_WRLCK, n)',
 	lockf => '(lseek(fd, n, SEEK_SET), lockf(fd, F_TLOCK, 1))',
+	lock_transient => '(fd = OpenTransientFile("file", O_RDWR), '
+	  . 'lock(fd, F_SETLK, F_WRLCK, n) + CloseTransientFile(fd))',
+	basic_touch => 'BasicOpenFile("file", O_RDWR)',
 	touch => 'close(open_file())',
 
 	select => 'try_select(socket(AF_UNIX, SOCK_DGRAM, 0))',
@@ -90,6 +102,9 @@ my $code = q{
 
 	static int run(void) { return 0; }
 	static int open_file(void) { return open("file", O_RDWR); }
+
+	/* What a shared library would call */
+	static void *unbound(const char *name) { return load_external_function(SHARED, name, true, NULL); }
 
 	static int lock(int file, int command, short type, int byte)
 	{
@@ -143,7 +158,16 @@ my $cases = join '',
   map { qq{if (strcmp(name, "$_") == 0) result = $steps{$_};\n} } sort keys %steps;
 $code =~ s/STEPS/$cases/;
 
-my @flags = qw(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -Wno-unused-result);
+my $shared = compile_module(
+	'ours', 'shared', q{
+		#include <unistd.h>
+		static int run(void) { return 0; }
+		const char PG_REENTRANT_MARK_NAME = 0;
+		int shared_close(int fd) { return close(fd); }
+		int shared_fflush(FILE *stream) { return fflush(stream); }
+	});
+my @flags = (qw(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -Wno-unused-result),
+	qq{-DSHARED="$shared"});
 my %modules = (
 	step => compile_module('ours', 'plain', $code, @flags),
 	hiding_step => compile_module('ours', 'hiding', $code, @flags, '-DHIDES_RELEASE'));
@@ -224,7 +248,8 @@ foreach my $name (sort keys %modules)
 		[qw(open close close)], [qw(basic_open close close)],
 		[ 'transient', undef, 'close' ], [qw(fopen fclose close)],
 		[qw(fopen close fclose)], [qw(open close redirect)],
-		[ 'fopen', 'close', undef ])
+		[ 'fopen', 'close', undef ], [ 'transient_stream', undef, 'flush_all' ],
+		[ 'handed_over', undef, undef ], [ 'stream_handed_over', undef, undef ])
 	{
 		my ($open, $close, $again) = @$case;
 		my ($one, $two) = map { $node->session } 1 .. 2;
@@ -257,12 +282,17 @@ is(step($three, 'holder', $_->[0]), $_->[1]->pid, 'a third learns the holder')
   foreach [ 1, $one ], [ 2, $two ];
 is(step($one, 'holder', 1), 0, "a session's own lock is not in its way");
 is(step($one, 'lock_again', 1), 0, 'even through another descriptor');
+step($one, 'basic_touch');
 step($three, 'touch');
 is(step($three, 'lock', 1), -EAGAIN, "one's close() does not release another's lock");
 step($one, 'touch');
 is(step($three, 'lock', 1), 0, 'but releases its own');
 end_session($three);
 is(step($one, 'lock', 1), 0, 'as does its end');
+
+my $passing = $node->session;
+is(step($passing, 'lock_transient', 7), 0, 'a session locks a transient file');
+is(step($two, 'lock', 7), 0, "and the server's close() releases the lock");
 
 # The first waits for a byte that the second has, which then does likewise.
 sub deadlock
@@ -281,6 +311,19 @@ sub deadlock
 deadlock('a deadlock', 2, 1);
 step($_, 'share', 5) foreach $one, $two;
 deadlock('a deadlock of two readers', 5, 5);
+
+truncate $file, 0 or die "truncate: $!";
+step($passing, 'write_flushed');
+is(slurp_file($file), "line\n", "fflush(NULL) flushes the session's streams");
+
+# The end of the transaction closes the number once more.
+$passing->query_safe('BEGIN');
+my $number = step($passing, 'transient_closed');
+step($two, 'occupy', $number);
+$passing->query('ROLLBACK');
+like(readlink('/proc/' . $two->pid . "/fd/$number") // 'closed',
+	qr/occupied$/, "a transient file that a library has closed is not closed again")
+  if threaded();
 
 is(step($one, 'select'), 1, 'select() works');
 like(

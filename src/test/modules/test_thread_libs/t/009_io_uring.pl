@@ -40,8 +40,10 @@ my ($pid) = $node->safe_psql('postgres',
 	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'");
 if (`prlimit --nofile -o HARD --noheadings` >= 4096)
 {
-	my @rings = grep { (readlink("/proc/$pid/fd/$_") // '') eq 'anon_inode:[io_uring]' }
-	  slurp_dir("/proc/$pid/fd");
+	my @rings = grep {
+		my $target = readlink "/proc/$pid/fd/$_";
+		($target // '') eq 'anon_inode:[io_uring]'
+	} slurp_dir("/proc/$pid/fd");
 
 	ok(@rings > 100 && !grep({ $_ < 1024 } @rings),
 		'the rings leave the low descriptors free');
