@@ -28,6 +28,14 @@
 
 #ifdef USE_THREADED_SERVER
 
+/* Without NLS, c.h has macros that would garble <libintl.h>. */
+#ifndef ENABLE_NLS
+#undef gettext
+#undef dgettext
+#undef ngettext
+#undef dngettext
+#endif
+
 #include <iconv.h>
 #include <langinfo.h>
 #include <libintl.h>

@@ -218,8 +218,8 @@ SKIP:
 	skip 'the server does not link to libxml2', 2
 	  unless check_pg_config('#define USE_LIBXML 1');
 
-	# The executable has a copy of the variable xmlFree.  PostGIS does the same
-	# as this, and sharing libxml2 would not survive it.
+	# This calls libxml2 as PostGIS does.  It must get an instance although the
+	# library is listed, and not the executable's copy of the variable xmlFree.
 	my $parser = compile_module(
 		'ours', 'parser', q{
 		void xmlInitParser(void), xmlCleanupParser(void), xmlFreeDoc(void *);
@@ -234,7 +234,7 @@ SKIP:
 			xmlInitParser();
 			document = xmlReadMemory("<a>42</a>", 9, NULL, NULL, 0);
 			text = xmlNodeGetContent(xmlDocGetRootElement(document));
-			result = atoi(text);
+			result = xmlFree == free ? atoi(text) : -1;
 			xmlFree(text);
 			xmlFreeDoc(document);
 			xmlCleanupParser();
