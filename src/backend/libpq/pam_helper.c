@@ -26,16 +26,10 @@
 
 #ifdef USE_PAM_HELPER
 
-#include <fcntl.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "postmaster/shell_command.h"
-#include "storage/latch.h"
+#include "postmaster/helper_process.h"
 
-/* The comments say what a message's value and text are, if it has them. */
+/* The comments say what a message's value and string are, if it has them. */
 typedef enum PamMessageType
 {
 	PAM_MSG_SERVICE,			/* -, service for PAM_MSG_START */
@@ -50,87 +44,18 @@ typedef enum PamMessageType
 	PAM_MSG_RESULT,				/* PAM's return value */
 } PamMessageType;
 
-/* One packet on the socket */
-typedef struct PamMessage
-{
-	PamMessageType type;
-	int			value;
-	char text[	FLEXIBLE_ARRAY_MEMBER];
-} PamMessage;
-
-/* The socket, at either end */
-static session_local int channel = -1;
-
 /* In a backend */
-static session_local void *helper;
 static session_local struct pam_conv conversation;
-
-/*
- * Send a message.  A failure will show when the reply is due.  Each side reads
- * whenever the other may write, so this does not block for long.
- */
-static void
-send_message(PamMessageType type, int value, const char *text)
-{
-	PamMessage	header = {type, value};
-	struct iovec parts[2];
-	struct msghdr packet = {.msg_iov = parts,.msg_iovlen = 2};
-
-	parts[0].iov_base = &header;
-	parts[0].iov_len = offsetof(PamMessage, text);
-	parts[1].iov_base = unconstify(char *, text);
-	parts[1].iov_len = text ? strlen(text) : 0;
-
-	while (sendmsg(channel, &packet, MSG_NOSIGNAL) < 0)
-	{
-		if (errno != EINTR)
-		{
-			(void) shutdown(channel, SHUT_RDWR);
-			break;
-		}
-	}
-}
-
-/*
- * Wait for a message, and return it palloc'd, or NULL if the peer is gone.  A
- * backend serves interrupts meanwhile.
- */
-static PamMessage *
-receive_message(void)
-{
-	int			flags = MSG_PEEK | MSG_TRUNC | (helper ? MSG_DONTWAIT : 0);
-	PamMessage *message;
-	ssize_t		size;
-
-	while ((size = recv(channel, NULL, 0, flags)) < 0)
-	{
-		if (errno == EAGAIN && helper)
-		{
-			(void) WaitLatchOrSocket(MyLatch,
-									 WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
-									 channel, -1, 0);
-			ResetLatch(MyLatch);
-			CHECK_FOR_INTERRUPTS();
-		}
-		else if (errno != EINTR)
-			return NULL;
-	}
-	if (size < offsetof(PamMessage, text))
-		return NULL;
-
-	message = palloc0(size + 1);
-	return recv(channel, message, size, 0) == size ? message : NULL;
-}
 
 /* ----------
  * The helper's side
  * ----------
  */
 
-static PamMessage *
+static HelperMessage *
 expect_message(PamMessageType type)
 {
-	PamMessage *message = receive_message();
+	HelperMessage *message = ReceiveHelperMessage();
 
 	if (message == NULL || message->type != type)
 		exit(1);
@@ -149,8 +74,8 @@ relay_conversation(int count, const struct pam_message **prompts,
 		return PAM_CONV_ERR;
 
 	for (int i = 0; i < count; i++)
-		send_message(PAM_MSG_PROMPT, prompts[i]->msg_style, prompts[i]->msg);
-	send_message(PAM_MSG_CONVERSE, 0, NULL);
+		SendHelperMessage(PAM_MSG_PROMPT, prompts[i]->msg_style, prompts[i]->msg);
+	SendHelperMessage(PAM_MSG_CONVERSE, 0, NULL);
 
 	result = expect_message(PAM_MSG_RESULT)->value;
 	if (result != PAM_SUCCESS)
@@ -162,10 +87,10 @@ relay_conversation(int count, const struct pam_message **prompts,
 		exit(1);
 	for (int i = 0; i < count; i++)
 	{
-		PamMessage *answer = expect_message(PAM_MSG_ANSWER);
+		HelperMessage *answer = expect_message(PAM_MSG_ANSWER);
 
 		answers[i].resp_retcode = answer->value;
-		answers[i].resp = strdup(answer->text);
+		answers[i].resp = strdup(answer->string);
 		if (answers[i].resp == NULL)
 			exit(1);
 	}
@@ -181,26 +106,24 @@ PamHelperMain(void)
 {
 	const struct pam_conv conv = {relay_conversation, NULL};
 	pam_handle_t *pamh = NULL;
-	PamMessage *service;
-	PamMessage *request;
+	HelperMessage *service;
+	HelperMessage *request;
 	int			result;
 
-	/* Keep the socket from modules, and from the programs that they run. */
-	channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	if (channel < 0 || freopen(DEVNULL, "r", stdin) == NULL)
+	if (!AttachToBackend())
 		exit(1);
 
 	service = expect_message(PAM_MSG_SERVICE);
 	request = expect_message(PAM_MSG_START);
-	result = pam_start(service->text, request->text, &conv, &pamh);
-	send_message(PAM_MSG_RESULT, result, NULL);
+	result = pam_start(service->string, request->string, &conv, &pamh);
+	SendHelperMessage(PAM_MSG_RESULT, result, NULL);
 
-	while (pamh != NULL && (request = receive_message()) != NULL)
+	while (pamh != NULL && (request = ReceiveHelperMessage()) != NULL)
 	{
 		switch (request->type)
 		{
 			case PAM_MSG_SET_ITEM:
-				result = pam_set_item(pamh, request->value, request->text);
+				result = pam_set_item(pamh, request->value, request->string);
 				break;
 			case PAM_MSG_AUTHENTICATE:
 				result = pam_authenticate(pamh, request->value);
@@ -215,7 +138,7 @@ PamHelperMain(void)
 			default:
 				exit(1);
 		}
-		send_message(PAM_MSG_RESULT, result, NULL);
+		SendHelperMessage(PAM_MSG_RESULT, result, NULL);
 	}
 	exit(0);
 }
@@ -224,53 +147,6 @@ PamHelperMain(void)
  * The backend's side
  * ----------
  */
-
-static void
-stop_helper(void *arg)
-{
-	if (helper)
-		EndHelperCommand(helper);
-	if (channel >= 0)
-		close(channel);
-	helper = NULL;
-	channel = -1;
-}
-
-/*
- * Returns false with errno set on failure.
- */
-static bool
-start_helper(void)
-{
-	StringInfoData command;
-	int			sockets[2];
-	int			save_errno;
-
-	Assert(helper == NULL);
-
-	initStringInfo(&command);
-	appendStringInfoString(&command, "exec '");
-	for (const char *c = my_exec_path; *c; c++)
-	{
-		if (*c == '\'')
-			appendStringInfoString(&command, "'\\''");
-		else
-			appendStringInfoChar(&command, *c);
-	}
-	appendStringInfoString(&command, "' " PAM_HELPER_OPTION);
-
-	/* Only a login that succeeds calls pg_pam_end(). */
-	on_thread_exit(stop_helper, NULL);
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
-		return false;
-	channel = sockets[0];
-	helper = StartHelperCommand(command.data, sockets[1]);
-	save_errno = errno;
-	close(sockets[1]);
-	errno = save_errno;
-	return helper != NULL;
-}
 
 static void
 converse(int count, const struct pam_message *prompts)
@@ -282,13 +158,13 @@ converse(int count, const struct pam_message *prompts)
 	for (int i = 0; i < count; i++)
 		pointers[i] = &prompts[i];
 	result = conversation.conv(count, pointers, &answers, conversation.appdata_ptr);
-	send_message(PAM_MSG_RESULT, result, NULL);
+	SendHelperMessage(PAM_MSG_RESULT, result, NULL);
 	if (result != PAM_SUCCESS)
 		return;
 
 	for (int i = 0; i < count; i++)
 	{
-		send_message(PAM_MSG_ANSWER, answers[i].resp_retcode, answers[i].resp);
+		SendHelperMessage(PAM_MSG_ANSWER, answers[i].resp_retcode, answers[i].resp);
 		free(answers[i].resp);
 	}
 	free(answers);
@@ -302,11 +178,11 @@ call_helper(PamMessageType type, int value, const char *text)
 {
 	struct pam_message prompts[PAM_MAX_NUM_MSG];
 	int			count = 0;
-	PamMessage *message;
+	HelperMessage *message;
 
-	send_message(type, value, text);
+	SendHelperMessage(type, value, text);
 
-	while ((message = receive_message()) != NULL)
+	while ((message = ReceiveHelperMessage()) != NULL)
 	{
 		if (message->type == PAM_MSG_RESULT)
 			return message->value;
@@ -314,7 +190,7 @@ call_helper(PamMessageType type, int value, const char *text)
 		if (message->type == PAM_MSG_PROMPT && count < PAM_MAX_NUM_MSG)
 		{
 			prompts[count].msg_style = message->value;
-			prompts[count++].msg = message->text;
+			prompts[count++].msg = message->string;
 		}
 		else if (message->type == PAM_MSG_CONVERSE)
 		{
@@ -344,13 +220,13 @@ pg_pam_start(const char *service, const char *user,
 
 	*pamh = NULL;
 	conversation = *conv;
-	if (!start_helper())
+	if (!StartHelperProcess(PAM_HELPER_OPTION))
 	{
 		ereport(LOG,
 				errmsg("could not start PAM helper process: %m"));
 		return PAM_SYSTEM_ERR;
 	}
-	send_message(PAM_MSG_SERVICE, 0, service);
+	SendHelperMessage(PAM_MSG_SERVICE, 0, service);
 	return call_helper(PAM_MSG_START, 0, user);
 }
 
@@ -396,7 +272,7 @@ pg_pam_end(pam_handle_t *pamh, int status)
 		return pam_end(pamh, status);
 
 	result = call_helper(PAM_MSG_END, status, NULL);
-	stop_helper(NULL);
+	StopHelperProcess();
 	return result;
 }
 

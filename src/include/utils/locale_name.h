@@ -13,7 +13,12 @@
 #ifndef LOCALE_NAME_H
 #define LOCALE_NAME_H
 
-extern bool ResolveLocaleName(int category, const char *category_name,
-							  const char *name, char *resolved);
+#ifdef USE_THREADED_SERVER
+
+#include <locale.h>
+
+extern locale_t FindLocale(int category, const char *category_name, const char *name);
+
+#endif
 
 #endif							/* LOCALE_NAME_H */

@@ -93,15 +93,27 @@ typedef enum LocaleSearchResult
 } LocaleSearchResult;
 
 /*
- * A search that has succeeded.  Holding the locale keeps glibc from unloading
- * it, only to read it again for the next session.
+ * What glibc has made of a name.  It is asked only once, since each call of its
+ * newlocale() loses some memory if LOCPATH is set.
  */
+typedef struct LoadedLocale
+{
+	struct LoadedLocale *next;
+	locale_t	locale;			/* null if glibc has refused the name */
+	int			category;
+	char		name[FLEXIBLE_ARRAY_MEMBER];
+} LoadedLocale;
+
+/* Protected by loaded_lock.  Entries and their locales are never freed. */
+static pg_global LoadedLocale *loaded_locales;
+static pg_global pthread_mutex_t loaded_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* A search that has succeeded */
 typedef struct KnownLocale
 {
 	locale_t	locale;			/* null in an entry that is not in use */
 	int			category;
 	char		name[LIBC_LOCALE_NAME_SIZE];
-	char		resolved[LIBC_LOCALE_NAME_SIZE];
 } KnownLocale;
 
 /* A name can take an entry for each of the twelve categories. */
@@ -237,17 +249,53 @@ is_known_codeset(const char *codeset)
 }
 
 /*
+ * Return a locale that has one category from a name that glibc may see, and that
+ * lasts as long as the process.  Returns null with errno set on failure.
+ */
+static locale_t
+load_locale(int category, const char *name)
+{
+	LoadedLocale *entry;
+
+	pthread_mutex_lock(&loaded_lock);
+	entry = loaded_locales;
+	while (entry != NULL && (entry->category != category || strcmp(entry->name, name) != 0))
+		entry = entry->next;
+
+	if (entry == NULL && (entry = malloc(offsetof(LoadedLocale, name) + strlen(name) + 1)) != NULL)
+	{
+		errno = 0;
+		entry->locale = __newlocale(1 << category, name, (locale_t) 0);
+		entry->category = category;
+		strcpy(entry->name, name);
+		entry->next = loaded_locales;
+
+		/* glibc too remembers any other failure. */
+		if (entry->locale || errno != ENOMEM)
+			loaded_locales = entry;
+		else
+		{
+			free(entry);
+			entry = NULL;
+		}
+	}
+	pthread_mutex_unlock(&loaded_lock);
+
+	if (entry != NULL && entry->locale)
+		return entry->locale;
+	errno = entry ? ENOENT : ENOMEM;
+	return (locale_t) 0;
+}
+
+/*
  * Is a tidy codeset what the locale of a directory calls its own?
  */
 static bool
 is_own_codeset(const char *codeset, const char *directory)
 {
-	locale_t	locale = __newlocale(LC_CTYPE_MASK, directory, (locale_t) 0);
-	bool		result = locale && strcmp(nl_langinfo_l(CODESET, locale), codeset) == 0;
+	locale_t	locale = load_locale(LC_CTYPE, directory);
 
-	if (locale)
-		freelocale(locale);
-	return result;
+	return locale && strcmp(nl_langinfo_l(CODESET, locale), codeset) == 0;
 }
 
 /*
@@ -383,29 +431,64 @@ squeeze_path(char *path)
 }
 
 /*
+ * Find the first directory that a name's parts lead to, and store its name.
+ * Returns the parts that it has, or -1 if there is none.
+ */
+static int
+find_directory(const char *locpath, const LocaleNameParts *parts, const char *category_name,
+			   char *directory)
+{
+	const int	both_codesets = PART_CODESET | PART_NORMALIZED;
+
+	for (int wanted = parts->present; wanted >= 0; wanted--)
+	{
+		if ((wanted & ~parts->present) == 0 && (wanted & both_codesets) != both_codesets &&
+			join_name(parts, wanted, directory) &&
+			(has_directory(locpath, directory, category_name) ||
+			 has_directory(LOCALE_DIRECTORY, directory, category_name)))
+		{
+			squeeze_path(directory);
+			return wanted;
+		}
+	}
+	return -1;
+}
+
+/*
+ * Is glibc sure to take a valid name for this directory, and for nothing else?
+ */
+static bool
+leads_to_directory(const char *locpath, const char *name, const char *category_name,
+				   const char *directory)
+{
+	char		found[LIBC_LOCALE_NAME_SIZE];
+	LocaleNameParts parts;
+
+	split_name(name, &parts);
+	return (locpath[0] != '\0' || search_archive(name, found) == LOCALE_ABSENT) &&
+		search_aliases(name, found) == LOCALE_ABSENT &&
+		find_directory(locpath, &parts, category_name, found) >= 0 &&
+		strcmp(found + (found[0] == '/'), directory + (directory[0] == '/')) == 0;
+}
+
+/*
  * Look for the directory of a valid name, and store the name to give to glibc,
- * which will compare the codesets.  Returns false with errno set if there is none.
+ * which will compare the codesets, or the empty one if no plain name will do.
+ * Returns false with errno set if there is no directory.
  */
 static bool
 search_directories(const char *locpath, const char *name, const char *category_name,
 				   char *resolved)
 {
-	const int	both_codesets = PART_CODESET | PART_NORMALIZED;
+	char		directory[LIBC_LOCALE_NAME_SIZE];
+	char		path[LIBC_LOCALE_NAME_SIZE];
 	LocaleNameParts parts;
 	int			wanted;
 
 	split_name(name, &parts);
-	for (wanted = parts.present; wanted >= 0; wanted--)
-	{
-		if ((wanted & ~parts.present) == 0 && (wanted & both_codesets) != both_codesets &&
-			join_name(&parts, wanted, resolved) &&
-			(has_directory(locpath, resolved, category_name) ||
-			 has_directory(LOCALE_DIRECTORY, resolved, category_name)))
-			break;
-	}
-	if (wanted < 0)
+	if ((wanted = find_directory(locpath, &parts, category_name, directory)) < 0)
 		return false;
-	squeeze_path(resolved);
+	strcpy(resolved, directory);
 
 	/* Unless the directory spells the codeset in the same way, put it back. */
 	if (parts.has_dot && (!(wanted & PART_CODESET) || strchr(parts.codeset, '/')))
@@ -422,12 +505,28 @@ search_directories(const char *locpath, const char *name, const char *category_n
 			squeeze_path(resolved);
 		}
 	}
+
+	if (strcmp(resolved, name) == 0 ||
+		leads_to_directory(locpath, resolved, category_name, directory))
+		return true;
+
+	/*
+	 * The plain name is another locale's too.  A slash avoids the archive and
+	 * the aliases.  Failing that, it is better to have glibc remember the
+	 * caller's name than to sort in another order.
+	 */
+	if (snprintf(path, sizeof(path), "/%s", resolved) < sizeof(path) &&
+		leads_to_directory(locpath, path, category_name, directory))
+		strcpy(resolved, path);
+	else
+		resolved[0] = '\0';
 	return true;
 }
 
 /*
- * Search for a valid name, and store the name to give to glibc.  Returns false
- * with errno set if there is no such locale.
+ * Search for a valid name, and store the name to give to glibc, or the empty one
+ * if it must have the original.  Returns false with errno set if there is no such
+ * locale.
  */
 static bool
 search_locale(const char *name, const char *category_name, char *resolved)
@@ -441,7 +540,7 @@ search_locale(const char *name, const char *category_name, char *resolved)
 	/* If glibc was built with another prefix, only it knows where to look. */
 	if (messages == NULL || strcmp(messages, MESSAGE_DIRECTORY) != 0)
 	{
-		strcpy(resolved, name);
+		resolved[0] = '\0';
 		return true;
 	}
 
@@ -458,58 +557,47 @@ search_locale(const char *name, const char *category_name, char *resolved)
 
 /*
  * Find the locale that setlocale() would for one category and a name that is not
- * empty.  Stores a name for it, one of a limited number, in a buffer of
- * LIBC_LOCALE_NAME_SIZE bytes.  Returns false with errno set if there is none.
+ * empty.  The result's other categories are "C", its name may be spelled in
+ * another way, and it must not be changed or freed.  Returns null with errno set
+ * if there is none.
  */
-bool
-ResolveLocaleName(int category, const char *category_name, const char *name,
-				  char *resolved)
+locale_t
+FindLocale(int category, const char *category_name, const char *name)
 {
+	char		resolved[LIBC_LOCALE_NAME_SIZE];
 	KnownLocale *known;
-	locale_t	locale;
-	locale_t	replaced;
-	bool		hit;
+	locale_t	locale = (locale_t) 0;
 
 	Assert(category != LC_ALL && name[0] != '\0');
 
+	/* This allocates nothing. */
 	if (strcmp(name, "C") == 0 || strcmp(name, "POSIX") == 0)
-	{
-		strcpy(resolved, "C");
-		return true;
-	}
+		return __newlocale(LC_ALL_MASK, "C", (locale_t) 0);
 	if (!is_valid_name(name))
 	{
 		errno = EINVAL;
-		return false;
+		return (locale_t) 0;
 	}
 
 	known = &known_locales[(hash_bytes((const unsigned char *) name, strlen(name)) + category) %
 						   NUM_KNOWN_LOCALES];
 	pthread_mutex_lock(&known_lock);
-	hit = known->locale && known->category == category && strcmp(known->name, name) == 0;
-	if (hit)
-		strcpy(resolved, known->resolved);
+	if (known->category == category && strcmp(known->name, name) == 0)
+		locale = known->locale;
 	pthread_mutex_unlock(&known_lock);
-	if (hit)
-		return true;
+	if (locale)
+		return locale;
 
-	if (!search_locale(name, category_name, resolved))
-		return false;
-	errno = ENOENT;				/* glibc sets none for the wrong codeset */
-	if ((locale = __newlocale(1 << category, resolved, (locale_t) 0)) == (locale_t) 0)
-		return false;
+	if (!search_locale(name, category_name, resolved) ||
+		(locale = load_locale(category, resolved[0] ? resolved : name)) == (locale_t) 0)
+		return (locale_t) 0;
 
 	pthread_mutex_lock(&known_lock);
-	replaced = known->locale;
 	known->locale = locale;
 	known->category = category;
 	strcpy(known->name, name);
-	strcpy(known->resolved, resolved);
 	pthread_mutex_unlock(&known_lock);
-
-	if (replaced)
-		freelocale(replaced);
-	return true;
+	return locale;
 }
 
 #endif							/* USE_THREADED_SERVER */

@@ -47,9 +47,6 @@ static const char *const category_names[NUM_CATEGORIES] = {
 	CATEGORY(LC_TELEPHONE), CATEGORY(LC_MEASUREMENT), CATEGORY(LC_IDENTIFICATION)
 };
 
-/* Room for "CATEGORY=name;" */
-#define CLAUSE_SIZE		(sizeof("LC_IDENTIFICATION=;") + LIBC_LOCALE_NAME_SIZE)
-
 /*
  * The locale that we last gave this thread, if any.  Perl frees the one in use
  * when it installs another, so this is valid only while it is in use.
@@ -157,28 +154,50 @@ name_from_list(int category, const char *list, char *buffer)
 }
 
 /*
+ * Make a draft of a locale refer to one category of another locale.  Only
+ * duplocale() may be given the draft; it copies the names and counts the uses.
+ *
+ * The layout is part of glibc's ABI, since libstdc++ and the macros of <ctype.h>
+ * look inside.
+ */
+static void
+borrow_category(struct __locale_struct *draft, int category, locale_t from)
+{
+	draft->__locales[category] = from->__locales[category];
+	draft->__names[category] = from->__names[category];
+	if (category == LC_CTYPE)
+	{
+		draft->__ctype_b = from->__ctype_b;
+		draft->__ctype_tolower = from->__ctype_tolower;
+		draft->__ctype_toupper = from->__ctype_toupper;
+	}
+}
+
+/*
  * The C library's newlocale(), with this thread's meaning of the empty name.
  */
 locale_t
 newlocale(int category_mask, const char *locale, locale_t base)
 {
-	char		list[NUM_CATEGORIES * CLAUSE_SIZE];
-	char	   *end = list;
-
-	if (!IsThreadedServer || locale == NULL || strcmp(locale, "C") == 0)
-		return __newlocale(category_mask, locale, base);
+	struct __locale_struct draft;
+	locale_t	result;
 
 	if (category_mask == 1 << LC_ALL)
 		category_mask = LC_ALL_MASK;
 
-	*end = '\0';
+	/* glibc looks for no locale in these cases. */
+	if (!IsThreadedServer || locale == NULL || (category_mask & ~LC_ALL_MASK) != 0 ||
+		(strcmp(locale, "C") == 0 && base == (locale_t) 0))
+		return __newlocale(category_mask, locale, base);
+
+	draft = *(base ? base : __newlocale(LC_ALL_MASK, "C", (locale_t) 0));
 	for (int category = 0; category < NUM_CATEGORIES; category++)
 	{
 		char		buffer[LIBC_LOCALE_NAME_SIZE];
-		char		resolved[LIBC_LOCALE_NAME_SIZE];
+		locale_t	found;
 		const char *name = locale;
 
-		if ((category_mask & LC_ALL_MASK & (1 << category)) == 0)
+		if ((category_mask & (1 << category)) == 0)
 			continue;
 
 		if (strchr(locale, ';') != NULL)
@@ -191,11 +210,14 @@ newlocale(int category_mask, const char *locale, locale_t base)
 			return (locale_t) 0;
 		}
 
-		if (!ResolveLocaleName(category, category_names[category], name, resolved))
+		if ((found = FindLocale(category, category_names[category], name)) == (locale_t) 0)
 			return (locale_t) 0;
-		end += sprintf(end, "%s=%s;", category_names[category], resolved);
+		borrow_category(&draft, category, found);
 	}
-	return __newlocale(category_mask, list, base);
+
+	if ((result = duplocale(&draft)) != (locale_t) 0 && base)
+		freelocale(base);
+	return result;
 }
 
 /*
@@ -219,13 +241,15 @@ current_name(int category)
 static bool
 change_locale(int category, const char *name)
 {
-	char		resolved[LIBC_LOCALE_NAME_SIZE];
+	locale_t	found = FindLocale(category, category_names[category], name);
+	const char *resolved;
 	char	   *spelling = NULL;
 	locale_t	copy;
 	locale_t	changed;
 
-	if (!ResolveLocaleName(category, category_names[category], name, resolved))
+	if (found == (locale_t) 0)
 		return false;
+	resolved = nl_langinfo_l(NL_LOCALE_NAME(category), found);
 	if (strcmp(name, resolved) != 0)
 	{
 		spelling = session_malloc(strlen(resolved) + strlen(name) + 2);
@@ -234,13 +258,18 @@ change_locale(int category, const char *name)
 		strcpy(stpcpy(spelling, resolved) + 1, name);
 	}
 
-	/* newlocale() consumes its base, which must not be in use */
-	copy = duplocale(uselocale((locale_t) 0));
-	changed = copy ? __newlocale(1 << category, resolved, copy) : (locale_t) 0;
+	/* The locale in use may be LC_GLOBAL_LOCALE, which is no pointer. */
+	changed = copy = duplocale(uselocale((locale_t) 0));
+	if (copy)
+	{
+		struct __locale_struct draft = *copy;
+
+		borrow_category(&draft, category, found);
+		changed = duplocale(&draft);
+		freelocale(copy);
+	}
 	if (changed == (locale_t) 0)
 	{
-		if (copy)
-			freelocale(copy);
 		session_free(spelling);
 		return false;
 	}

@@ -8,6 +8,9 @@
  * defines free() and realloc() for the whole program.  A threaded server clears
  * what they give up, and any other process only passes the calls on.
  *
+ * A call that glibc would refuse must still reach it, with the block as it was.
+ * Otherwise a bug that ends a process at once would damage all sessions' memory.
+ *
  * glibc's M_PERTURB would take less code.  But it also fills each block that is
  * allocated, which makes all of it resident, however little is used.
  *
@@ -27,14 +30,21 @@
 #if defined(USE_BLOCK_POOL) && !defined(SANITIZE_BLOCKS)
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <malloc.h>
-#include <unistd.h>
 
 #include "miscadmin.h"
 #include "utils/clear_memory.h"
 
-/* By default, glibc gives no smaller block a mapping of its own. */
-#define MIN_MAPPED_BLOCK	((size_t) 128 * 1024)
+/* Set in the word before a block that glibc has given a mapping of its own */
+#define GLIBC_MAPPED_FLAG	0x2
+
+/* The version that glibc's free() and realloc() have */
+#if defined(__x86_64__)
+#define GLIBC_MALLOC_VERSION	"GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define GLIBC_MALLOC_VERSION	"GLIBC_2.17"
+#endif
 
 extern void __libc_free(void *block);
 extern void *__libc_realloc(void *block, size_t size);
@@ -43,11 +53,59 @@ extern void *__libc_realloc(void *block, size_t size);
 static static_singleton void (*next_free) (void *) = __libc_free;
 static static_singleton void *(*next_realloc) (void *, size_t) = __libc_realloc;
 
+/* Are they glibc's? */
+static static_singleton bool heap_is_glibcs;
+
+/* What glibc keeps in the second word of a block in a thread's cache, or 0 */
+static static_singleton uintptr_t freed_mark;
+
+/*
+ * Is this function in the C library itself?
+ */
+static bool
+is_in_glibc(void *function)
+{
+	Dl_info		place;
+	Dl_info		glibc;
+
+	return dladdr(function, &place) && dladdr(gnu_get_libc_version(), &glibc) &&
+		place.dli_fbase == glibc.dli_fbase;
+}
+
+/*
+ * Return the definition that a call would reach if it were not for ours.
+ */
+static void *
+find_next_function(const char *name)
+{
+	void	   *function = dlsym(RTLD_NEXT, name);
+
+#ifdef GLIBC_MALLOC_VERSION
+	/* Those of libc_malloc_debug.so can be found only by their version. */
+	if (is_in_glibc(function))
+		function = dlvsym(RTLD_NEXT, name, GLIBC_MALLOC_VERSION);
+#endif
+	return function;
+}
+
+/*
+ * Set this file's variables, before there are threads.
+ */
 static void
 find_next_functions(void)
 {
-	next_free = dlsym(RTLD_NEXT, "free");
-	next_realloc = dlsym(RTLD_NEXT, "realloc");
+	uintptr_t  *probe;
+
+	next_free = find_next_function("free");
+	next_realloc = find_next_function("realloc");
+	heap_is_glibcs = is_in_glibc(next_free);
+
+	/* The mark is drawn at random for each process. */
+	if (heap_is_glibcs && (probe = calloc(2, sizeof(uintptr_t))) != NULL)
+	{
+		next_free(probe);
+		freed_mark = probe[1];
+	}
 }
 
 /* Libraries' constructors call free(), and run before any of ours would. */
@@ -55,25 +113,30 @@ static static_singleton void (*before_constructors) (void)
 			__attribute__((section(".preinit_array"), used)) = find_next_functions;
 
 /*
- * Is this block one that glibc has mapped by itself, and so will resize and free
- * through the kernel?  Such a block fills its pages but for a header of two
- * words, while a block of a heap ends one word short of malloc()'s alignment.
+ * Is this a block for glibc to have as it is?  One that has its own mapping is
+ * resized and freed through the kernel.  One that is misaligned or free already
+ * is the caller's mistake.  So is a chunk from palloc(), whose header passes for
+ * that of an enormous mapping.
  */
 static inline bool
-has_own_mapping(void *block, size_t capacity)
+leave_to_glibc(const void *block)
 {
-	return capacity >= MIN_MAPPED_BLOCK &&
-		(uintptr_t) block % getpagesize() == 2 * sizeof(size_t) &&
-		((uintptr_t) block + capacity) % getpagesize() == 0;
+	const uintptr_t *words = block;
+
+	return heap_is_glibcs &&
+		((uintptr_t) block % (2 * sizeof(uintptr_t)) != 0 ||
+		 (words[-1] & GLIBC_MAPPED_FLAG) != 0 ||
+		 (freed_mark != 0 && words[1] == freed_mark));
 }
 
+/*
+ * Free a block that is not null, and leave none of its contents in the heap.
+ */
 static pg_noinline void
 clear_and_free(void *block)
 {
-	size_t		capacity = malloc_usable_size(block);
-
-	if (!has_own_mapping(block, capacity))
-		ClearMemory(block, capacity);
+	if (!leave_to_glibc(block))
+		ClearMemory(block, malloc_usable_size(block));
 	next_free(block);
 }
 
@@ -99,7 +162,7 @@ realloc(void *old, size_t size)
 	size_t		capacity;
 	void	   *block = NULL;
 
-	if (!IsThreadedServer || old == NULL)
+	if (!IsThreadedServer || old == NULL || leave_to_glibc(old))
 		return next_realloc(old, size);
 
 	if (size == 0)
@@ -109,8 +172,6 @@ realloc(void *old, size_t size)
 	}
 
 	capacity = malloc_usable_size(old);
-	if (has_own_mapping(old, capacity))
-		return next_realloc(old, size);
 	if (size <= capacity && size >= capacity / 2)
 		return old;
 

@@ -72,5 +72,8 @@ CREATE FUNCTION test_threads_stale_stack(find int8, leave int8) RETURNS bool
 CREATE FUNCTION test_threads_stale_heap(mark int8, percent int) RETURNS bool
 	AS '$libdir/test_threads_stale' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_threads_bad_free(twice bool) RETURNS void
+	AS '$libdir/test_threads_stale' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_hook_calls() RETURNS int
 	AS '$libdir/test_threads_hooks' LANGUAGE C;

@@ -149,3 +149,25 @@ test_threads_stale_heap(PG_FUNCTION_ARGS)
 	}
 	PG_RETURN_BOOL(found);
 }
+
+/*
+ * Give free() a block for the second time, or else a chunk from palloc().
+ */
+PG_FUNCTION_INFO_V1(test_threads_bad_free);
+Datum
+test_threads_bad_free(PG_FUNCTION_ARGS)
+{
+	void	   *volatile block;
+
+	if (PG_GETARG_BOOL(0))
+	{
+		/* Make room in glibc's cache for this thread. */
+		for (int i = 0; i < 100; i++)
+			block = malloc(200);
+		free(block);
+	}
+	else
+		block = palloc(200);
+	free(block);
+	PG_RETURN_VOID();
+}

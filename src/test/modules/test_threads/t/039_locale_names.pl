@@ -27,6 +27,12 @@ symlink '/usr/lib/locale/C.utf8', "$locpath/$_"
   or die "could not create link: $!"
   foreach qw(aa bb_BB cc_CC.utf8 dd_DD.UTF-8 ee@mod ff_FF.latin1);
 
+# These sort unlike the others, and have the plain names of some of them.
+system_or_bail(qw(localedef --no-archive -i de_DE -f UTF-8), "$locpath/gg.UTF-8");
+symlink 'aa', "$locpath/$_"
+  or die "could not create link: $!"
+  foreach qw(gg gg.utf8 german);
+
 my @names = (
 	qw(POSIX posix german GERMAN deutsch . .. / /.. ../locale/C.utf8 _DE .utf8
 	  /../locale/C.utf8 C.utf8/ /C.utf8/. /C.utf8/./ /./C.utf8 /C.utf8///x
@@ -79,6 +85,30 @@ sub compare_with_libc
 	local $ENV{LOCPATH} = $locpath;
 
 	compare_with_libc('with LOCPATH');
+	$node->query("CREATE DATABASE unicode TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'");
+
+	is( $node->query(
+			qq{CREATE COLLATION pg_temp.c (locale = '$_->[0]');
+			  SELECT 'a' < 'B' COLLATE pg_temp.c},
+			database => 'unicode'),
+		$_->[1],
+		"$_->[0] has the order of its own directory")
+	  foreach [ 'gg.UTF-8', 't' ], [ 'gg.utf-8', 'f' ], [ 'german@mod', 'f' ];
+
+	if (threaded())
+	{
+		my $main = $node->session;
+		my $use_locales = sub {
+			$node->query(
+				q{SELECT count(set_config('lc_time', 'aa@' || n % 2, true) || to_char(now(), 'TMDay'))
+				    FROM generate_series(1, 2000) n});
+			return $node->usage($main)->{heap};
+		};
+
+		$main->query_safe('CREATE EXTENSION test_threads');
+		my $before = $use_locales->();
+		cmp_ok($use_locales->() - $before, '<', 100_000, 'LOCPATH costs no memory');
+	}
 
 	like($node->session->query("SET lc_time = 'late'"),
 		qr/^ERROR: invalid value/, 'a locale is missing');
@@ -105,8 +135,6 @@ is( $node->query(
 if (threaded())
 {
 	my $main = $node->session;
-	$main->query_safe('CREATE EXTENSION test_threads');
-
 	my %kinds = (
 		missing => q{'x' || n || '_YY.UTF-8'},
 		archive => q{'de_DE.utf8' || translate(n::text, '0123456789', '-_!#^&*()+')},

@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 use ThreadTest::Cluster;
@@ -19,7 +20,7 @@ require_threads();
 my $node = ThreadTest::Cluster->create(
 	'main',
 	allows_streaming => 'logical',
-	conf => 'autovacuum = off');
+	conf => "autovacuum = off\nrestart_after_crash = on");
 $node->start;
 $node->query('CREATE EXTENSION test_threads', database => $_)
   foreach qw(postgres template1);
@@ -89,6 +90,25 @@ foreach my $how (sort keys %percent)
 	is($node->query("SELECT test_threads_stale_heap($mark, $percent{$how})"),
 		'f', "the heap keeps nothing of a block that is $how");
 }
+
+# Clearing must neither hide a mistake from glibc nor act on it.
+foreach my $case ([ 'true', 'double free' ], [ 'false', 'invalid pointer' ])
+{
+	my ($twice, $complaint) = @$case;
+	my $offset = $node->log_size;
+
+	$node->psql('postgres', "SELECT test_threads_bad_free($twice)");
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	ok($node->log_contains(qr/$complaint/, $offset), "glibc reports: $complaint");
+}
 $node->stop;
+
+if ((POSIX::uname())[4] =~ /^(?:x86_64|aarch64)$/)
+{
+	local $ENV{LD_PRELOAD} = 'libc_malloc_debug.so.0';
+	local $ENV{MALLOC_CHECK_} = 3;
+
+	command_ok([qw(postgres --version)], "glibc's debugging allocator can be preloaded");
+}
 
 done_testing();
