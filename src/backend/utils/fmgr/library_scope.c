@@ -157,13 +157,15 @@ static ScopeEntry *
 add_file(const char *name, const char *path, ScopeEntry *loader)
 {
 	Library    *library = FindLibrary(path);
-	ElfFile    *file = library ? NULL : ElfOpen(path);
+	ElfFile    *file = NULL;
 	ScopeEntry *entry;
 
-	if (file)
+	if (library == NULL)
 	{
-		Library		draft = DescribeLibrary(file);
+		Library		draft;
 
+		file = ElfOpen(path);
+		draft = DescribeLibrary(file);
 		if (loader == NULL && !draft.is_module)
 			CheckModuleMagic(path, NULL, NULL);
 		if (draft.mode == LIBRARY_NATIVE)
@@ -236,40 +238,49 @@ resolve_for_shared(ScopeEntry *loader, const char *name)
 	return add_file(name, map->l_name, loader);
 }
 
-/* The same for an instance, which may take loading. */
+/* Raise an error if a dependency lacks a version that its loader wants. */
+static void
+check_versions(const ScopeEntry *loader, const char *name,
+			   const char *path, const ElfTables *tables)
+{
+	const char *version = ElfMissingVersion(&loader->tables, name, tables);
+
+	if (version == NULL)
+		return;
+	errno = ENOEXEC;
+	ReportLoadFailure(linitial(LoaderChain(loader)),
+					  psprintf(_("%s: version `%s' not found (required by %s)"),
+							   path, version, loader->path));
+}
+
+/* Return the entry for what an instance links to, after loading it if need be. */
 static ScopeEntry *
 resolve_for_private(ScopeEntry *loader, const char *name)
 {
 	const ServerObject *server = FindServerObject(name);
-	ScopeEntry *entry = NULL;
-	const char *version;
+	ScopeEntry *entry;
 
-	if ((server == NULL || !server->is_usable) && (entry = find_by_name(name, true)) == NULL)
+	if (server && server->is_usable)
 	{
-		if (LibraryIsThreadSafe(name))
-			entry = add_shared(name, LoadSharedDependency(loader, name), true, loader);
-		else
-		{
-			/* If a process would have the library already, take that file. */
-			const ScopeEntry *unusable = find_by_name(name, false);
-
-			CheckDependency(name, LoaderChain(loader));
-			entry = add_file(name,
-							 server ? server->map->l_name :
-							 unusable ? unusable->path : FindDependency(loader, name),
-							 loader);
-		}
+		check_versions(loader, name, server->map->l_name, &server->tables);
+		return NULL;
 	}
 
-	version = ElfMissingVersion(&loader->tables, name, entry ? &entry->tables : &server->tables);
-	if (version)
+	entry = find_by_name(name, true);
+	if (entry == NULL && LibraryIsThreadSafe(name))
+		entry = add_shared(name, LoadSharedDependency(loader, name), true, loader);
+	else if (entry == NULL)
 	{
-		errno = ENOEXEC;
-		ReportLoadFailure(linitial(LoaderChain(loader)),
-						  psprintf(_("%s: version `%s' not found (required by %s)"),
-								   entry ? entry->path : server->map->l_name,
-								   version, loader->path));
+		/* If a process would have the library already, take that file. */
+		const ScopeEntry *unusable = find_by_name(name, false);
+
+		CheckDependency(name, LoaderChain(loader));
+		entry = add_file(name,
+						 server ? server->map->l_name :
+						 unusable ? unusable->path : FindDependency(loader, name),
+						 loader);
 	}
+	check_versions(loader, name, entry->path, &entry->tables);
 	return entry;
 }
 

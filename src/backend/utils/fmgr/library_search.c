@@ -116,7 +116,8 @@ search_own_paths(const ScopeEntry *loader, const char *name, bool inherit)
 
 	if (runpath == NULL)
 	{
-		for (const ScopeEntry *e = loader; e && !path; e = inherit ? e->loader : NULL)
+		path = search_rpath(loader->path, &loader->tables, name);
+		for (const ScopeEntry *e = loader->loader; inherit && e && !path; e = e->loader)
 			path = search_rpath(e->path, &e->tables, name);
 		if (path == NULL)
 			path = search_rpath(my_exec_path, &FindServerObject("")->tables, name);

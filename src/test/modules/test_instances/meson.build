@@ -23,7 +23,7 @@ tests += {
       't/006_postgis.pl',
       't/007_files.pl',
       't/008_link_rules.pl',
-      't/009_files.pl',
+      't/009_installing.pl',
       't/020_faults.pl',
     ],
   },
