@@ -58,6 +58,13 @@ static const struct
 static session_local const ChildLaunch *current_launch;
 
 /*
+ * The variables that the main interpreter has changed outside any session, as
+ * in sitecustomize.  Names and values are bytes, and a removed variable has
+ * None.  This is NULL if there are none.  Protected by the GIL.
+ */
+static pg_global PyObject *changed_variables;
+
+/*
  * What setlocale(LC_ALL, NULL) would return for this thread
  */
 static PyObject *
@@ -140,6 +147,38 @@ set_thread_locale(PyObject *original, PyObject *args, PyObject *kw)
 		PyErr_SetString(error, "unsupported locale setting");
 	Py_XDECREF(error);
 	return NULL;
+}
+
+/*
+ * putenv() and unsetenv().  A thread that has no session would change the
+ * server's environment, which other threads read without a lock.  Leave it to
+ * the sessions that enter the shared interpreter to change theirs.
+ */
+static PyObject *
+change_variable(PyObject *original, PyObject *args, PyObject *kw)
+{
+	PyObject   *name = NULL;
+	PyObject   *value = NULL;
+	PyObject   *result = NULL;
+
+	if (ThreadHasSession() || PyInterpreterState_Get() != PyInterpreterState_Main())
+		return PyObject_Call(original, args, kw);
+
+	if (!PyArg_ParseTuple(args, "O&|O&", PyUnicode_FSConverter, &name,
+						  PyUnicode_FSConverter, &value))
+		return NULL;
+	if (changed_variables == NULL)
+		changed_variables = PyDict_New();
+
+	if (PyBytes_Size(name) == 0 || strchr(PyBytes_AsString(name), '='))
+		PyErr_SetString(PyExc_ValueError, "illegal environment variable name");
+	else if (changed_variables &&
+			 PyDict_SetItem(changed_variables, name, value ? value : Py_None) == 0)
+		result = Py_NewRef(Py_None);
+
+	Py_XDECREF(value);
+	Py_DECREF(name);
+	return result;
 }
 
 /*
@@ -317,6 +356,8 @@ static static_singleton PyMethodDef os_functions[] = {
 	REPLACEMENT("chroot", unshare_directory),
 	REPLACEMENT("fchdir", unshare_directory),
 	REPLACEMENT("umask", unshare_directory),
+	REPLACEMENT("putenv", change_variable),
+	REPLACEMENT("unsetenv", change_variable),
 	REPLACEMENT("execv", refuse_exec),
 	REPLACEMENT("execve", refuse_exec),
 	REPLACEMENT("_exit", exit_session),
@@ -437,6 +478,41 @@ bool
 PLy_confine_imports(void)
 {
 	return replace_functions("_imp", import_functions);
+}
+
+/*
+ * Apply changed_variables to a session that has just entered the shared
+ * interpreter.  Returns false with an exception set if that fails.
+ */
+bool
+PLy_adopt_environment(void)
+{
+	Py_ssize_t	position = 0;
+	PyObject   *key;
+	PyObject   *value;
+	bool		new_zone = false;
+
+	while (changed_variables && PyDict_Next(changed_variables, &position, &key, &value))
+	{
+		const char *name = PyBytes_AsString(key);
+
+		if ((value == Py_None ? session_unsetenv(name) :
+			 session_setenv(name, PyBytes_AsString(value), true)) != 0)
+		{
+			PyErr_SetFromErrno(PyExc_OSError);
+			return false;
+		}
+		new_zone |= (strcmp(name, "TZ") == 0);
+	}
+
+	if (new_zone)
+	{
+		PyObject   *module = PyImport_ImportModule("time");
+
+		Py_XDECREF(module ? PyObject_CallMethod(module, "tzset", NULL) : NULL);
+		Py_XDECREF(module);
+	}
+	return !PyErr_Occurred();
 }
 
 #endif							/* PLPY_USE_THREADS */

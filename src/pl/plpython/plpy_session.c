@@ -130,6 +130,20 @@ enter_interpreter(void)
 }
 
 /*
+ * Make the interpreter that the session has entered fit for use.  Returns false
+ * with an exception set if that fails.
+ */
+static bool
+complete_interpreter(void)
+{
+	if (!interp_is_private)
+		return PLy_adopt_environment();
+
+	return PLy_import_library() && PLy_confine_process_state() &&
+		PLy_confine_imports() && PLy_import_site();
+}
+
+/*
  * Ask the other threads of the current interpreter to exit, as they would with
  * a process.  Returns false if some are still there after a while.
  */
@@ -280,9 +294,7 @@ PLy_start_session(void)
 
 	/* What "site" runs is confined like any other code, and may end in FATAL. */
 	session_started = ok;
-	if (ok && interp_is_private &&
-		!(PLy_import_library() && PLy_confine_process_state() &&
-		  PLy_confine_imports() && PLy_import_site()))
+	if (ok && !complete_interpreter())
 	{
 		ok = session_started = false;
 		PLy_describe_failure(failure);

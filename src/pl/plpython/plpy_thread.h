@@ -77,6 +77,7 @@ extern void PLy_finish_sharing_strings(PyThreadState *tstate);
 /* plpy_confine.c */
 extern bool PLy_confine_process_state(void);
 extern bool PLy_confine_imports(void);
+extern bool PLy_adopt_environment(void);
 
 /* plpy_gil.c */
 extern bool PLy_lacks_gil(void);

@@ -82,9 +82,13 @@ result = (time.tzname, time.timezone, summer.hour, summer.timestamp(),
 		"$variant: $_ is refused")
 	  foreach 'signal.alarm(1)', 'signal.setitimer(signal.ITIMER_PROF, 0.01)',
 	  'os.execlp("true", "true")', 'os.execve("/bin/true", ["true"], {})';
+
+	# A Python that was built for an old C library has no prlimit().
+	my @limits = ('resource.setrlimit(resource.RLIMIT_CPU, (1, 1))');
+	push @limits, 'resource.prlimit(os.getpid(), resource.RLIMIT_CPU, (1, 1))'
+	  if py($one, 'result = hasattr(resource, "prlimit")') ne 'False';
 	like(py($one, $_), qr/^ERROR: OSError: \[Errno 95\]/, "$variant: $_ fails")
-	  foreach 'resource.setrlimit(resource.RLIMIT_CPU, (1, 1))',
-	  'resource.prlimit(os.getpid(), resource.RLIMIT_CPU, (1, 1))';
+	  foreach @limits;
 	py($one, 'import faulthandler; faulthandler.register(signal.SIGINT)');
 	like(
 		$node->sleeper->cancel->answer,

@@ -113,6 +113,10 @@ sub restart_in
 	local @ENV{qw(PYTHONHOME PYTHONPATH PYTHONWARNINGS)} =
 	  ("$directory/home", $directory, 'error::BytesWarning');
 
+	# The streams' error handlers follow the server's locale in threads, and
+	# the database's in a process.
+	local $ENV{LC_CTYPE} = 'C';
+
 	$node->stop;
 	$node->append_conf('postgresql.conf', "multithreaded = $_[0]");
 	$node->start;
@@ -214,6 +218,32 @@ is(start_python(prepare('python')),
 	'', "an audit hook cannot refuse another session's interpreter");
 
 is($bystander->query('SELECT 42'), 42, 'no other session has noticed');
+
+# What site does to the environment counts once in each session that uses
+# Python, although the main interpreter runs it outside any session.
+at_start(
+	q{
+import os, time
+os.environ['ADDED'] = os.environ.get('ADDED', '') + 'x'
+del os.environ['REMOVED']
+os.environ['TZ'] = 'ABC5'
+time.tzset()});
+{
+	local $ENV{REMOVED} = 'y';
+	restart_in('on');
+}
+is( py(connect_for($node, $_), q{
+import os, time
+result = os.environ['ADDED'], os.popen('printf %s $ADDED$REMOVED').read(), time.tzname[0], time.ctime(0)}),
+	"('x', 'x', 'ABC', 'Wed Dec 31 19:00:00 1969')",
+	"$_: site changes the session's environment")
+  foreach qw(python python_shared);
+is( $node->session->query(
+		q{CREATE TEMP TABLE seen (v text);
+		  COPY seen FROM PROGRAM 'echo $ADDED$REMOVED'; TABLE seen}),
+	'y',
+	"and not the server's");
+at_start('');
 
 SKIP:
 {
