@@ -11,7 +11,8 @@
  * So it gives up once several attempts in a row have been cut short while
  * recovery was at work, none having replayed more WAL than those before.  A
  * failure of the postmaster's thread before recovery is consistent counts as
- * such an attempt too.
+ * such an attempt too.  A kill while a session is in a transaction does not,
+ * since a client may well repeat a query that uses up the memory.
  *
  * The evidence comes from the old shared memory, without locks, since a dead
  * thread may hold them.  Damage there can at worst falsify the count.
@@ -71,6 +72,23 @@ recovery_was_idle(const ServerProgress *progress)
 }
 
 /*
+ * Was any session or background worker in a transaction?
+ */
+static bool
+transaction_was_running(void)
+{
+	/* ProcGlobal->allProcs is itself in shared memory, and may be damaged. */
+	PGPROC	   *procs = PreparedXactProcs - FIRST_PREPARED_XACT_PROC_NUMBER;
+
+	for (int i = 0; i < MaxBackends; i++)
+	{
+		if (LocalTransactionIdIsValid(procs[i].vxid.lxid))
+			return true;
+	}
+	return false;
+}
+
+/*
  * Take note of a crash, before shared memory is reset.  Returns true, having
  * logged why, if it should count as a failure of the startup process.
  */
@@ -98,7 +116,8 @@ RecoveryIsStalled(const SupervisorEvent *crash)
 		furthest_replayed = replayed;
 		stalled_attempts = 0;
 	}
-	if (crash->culprit == CULPRIT_UNKNOWN || early_failure)
+	if (early_failure ||
+		(crash->culprit == CULPRIT_UNKNOWN && !transaction_was_running()))
 		stalled_attempts++;
 	if (stalled_attempts < MAX_STALLED_ATTEMPTS)
 		return false;

@@ -16,7 +16,8 @@
  *	 own.  Language runtimes set such a handler once for the process, need it in
  *	 every thread that runs their code, and tell by the address whether a fault
  *	 is theirs.  If it keeps returning from another thread's fault, to no
- *	 effect, that is a crash.
+ *	 effect, that is a crash.  It lasts until another such handler is set, or
+ *	 its thread goes back to SIG_DFL or to the handler that it had before.
  *
  * No handler gets a signal by which the C library may be showing that the heap
  * is damaged; see may_survive().
@@ -45,6 +46,7 @@
 #include "postmaster/thread_crash.h"
 #include "postmaster/thread_fault.h"
 #include "postmaster/thread_signal.h"
+#include "utils/sanitizer.h"
 
 /* in libc, as required by the Linux Standard Base */
 pg_noreturn extern void __assert_fail(const char *assertion, const char *file,
@@ -60,11 +62,13 @@ static const int fault_signals[] = {
 	SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
 };
 
-typedef struct SharedFaultAction
+/* A thread's dealings with a signal's shared handler; SIG_DFL for none */
+typedef struct FaultSharing
 {
-	struct sigaction action;	/* SIG_DFL if there is none */
-	pid_t		setter;			/* thread ID */
-} SharedFaultAction;
+	pqsigfunc	offered;		/* the last one that this thread brought in */
+	pqsigfunc	displaced;		/* the thread's own handler before that */
+	pqsigfunc	declined;		/* another's, over which it has set SIG_DFL */
+} FaultSharing;
 
 typedef struct LoadedRange
 {
@@ -80,7 +84,7 @@ typedef enum AbortCause
 } AbortCause;
 
 /* Protected by shared_lock, which is held only with all signals blocked */
-static pg_global SharedFaultAction shared_actions[lengthof(fault_signals)];
+static pg_global struct sigaction shared_actions[lengthof(fault_signals)];
 static pg_global pg_atomic_flag shared_lock;
 
 /* Where the C library, the dynamic linker and the allocator are */
@@ -94,6 +98,7 @@ static static_singleton pqsigfunc (*libc_sysv_signal) (int, pqsigfunc);
 
 static session_local volatile pqsigfunc my_handlers[lengthof(fault_signals)];
 static session_local volatile int my_flags[lengthof(fault_signals)];
+static session_local FaultSharing my_sharing[lengthof(fault_signals)];
 static session_local volatile AbortCause abort_cause;
 
 /* The alternate signal stack, while this thread does without it */
@@ -144,8 +149,8 @@ unlock_shared_actions(const sigset_t *save_mask)
  * Set this thread's handler for a fault signal.  Of the flags, SA_NODEFER,
  * SA_ONSTACK and SA_RESETHAND have an effect.  Async-signal-safe.
  */
-void
-SetFaultHandler(int signo, pqsigfunc handler, int flags)
+static void
+set_own_handler(int signo, pqsigfunc handler, int flags)
 {
 	int			i = fault_index(signo);
 	bool		on_own_stack;
@@ -191,21 +196,21 @@ get_action(int signo, struct sigaction *action)
 {
 	int			i = fault_index(signo);
 	sigset_t	save_mask;
-	pid_t		setter;
 
-	if (my_handlers[i] != SIG_DFL)
+	if (my_handlers[i] == SIG_DFL)
 	{
-		memset(action, 0, sizeof(struct sigaction));
-		action->sa_handler = my_handlers[i];
-		action->sa_flags = my_flags[i];
-		return true;
+		lock_shared_actions(&save_mask);
+		*action = shared_actions[i];
+		unlock_shared_actions(&save_mask);
+
+		if (action->sa_handler != my_sharing[i].declined)
+			return action->sa_handler == my_sharing[i].offered;
 	}
 
-	lock_shared_actions(&save_mask);
-	*action = shared_actions[i].action;
-	setter = shared_actions[i].setter;
-	unlock_shared_actions(&save_mask);
-	return setter == gettid();
+	memset(action, 0, sizeof(struct sigaction));
+	action->sa_handler = my_handlers[i];
+	action->sa_flags = my_flags[i];
+	return true;
 }
 
 /*
@@ -215,27 +220,61 @@ static void
 set_action(int signo, struct sigaction action)
 {
 	int			i = fault_index(signo);
-	SharedFaultAction *shared = &shared_actions[i];
+	struct sigaction *shared = &shared_actions[i];
+	FaultSharing *sharing = &my_sharing[i];
+	pqsigfunc	handler = action.sa_handler;
 	bool		share = ((action.sa_flags & SA_SIGINFO) &&
-						 action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN);
+						 handler != SIG_DFL && handler != SIG_IGN);
 	sigset_t	save_mask;
 
 	lock_shared_actions(&save_mask);
 	if (share)
 	{
-		shared->action = action;
-		shared->setter = gettid();
+		/* A thread that only puts back what it found gains no say over it. */
+		if (handler != shared->sa_handler)
+		{
+			sharing->offered = handler;
+			sharing->displaced = my_handlers[i];
+		}
+		sharing->declined = SIG_DFL;
+		*shared = action;
 	}
-	else if (shared->setter == gettid() ||
-			 (my_handlers[i] == SIG_DFL && action.sa_handler == SIG_DFL))
+	else if (my_handlers[i] == SIG_DFL)
 	{
-		/* Its library is done with it, or it has met a fault not its own. */
-		memset(shared, 0, sizeof(SharedFaultAction));
+		if (shared->sa_handler == sharing->offered &&
+			(handler == SIG_DFL || handler == sharing->displaced))
+		{
+			memset(shared, 0, sizeof(struct sigaction));
+			sharing->offered = SIG_DFL;
+		}
+		else if (handler == SIG_DFL)
+			sharing->declined = shared->sa_handler;
 	}
 	unlock_shared_actions(&save_mask);
 
-	SetFaultHandler(signo, share ? SIG_DFL : action.sa_handler,
-					action.sa_flags & ~SA_SIGINFO);
+	set_own_handler(signo, share ? SIG_DFL : handler, action.sa_flags & ~SA_SIGINFO);
+}
+
+/*
+ * pqsignal() for a fault signal.  Async-signal-safe.
+ */
+void
+SetFaultHandler(int signo, pqsigfunc handler)
+{
+	struct sigaction action = {.sa_handler = handler,.sa_flags = SA_RESTART};
+
+	set_action(signo, action);
+}
+
+static bool
+is_in_runtime(uintptr_t address)
+{
+	for (int i = 0; i < lengthof(runtime_ranges); i++)
+	{
+		if (address >= runtime_ranges[i].start && address < runtime_ranges[i].end)
+			return true;
+	}
+	return false;
 }
 
 /*
@@ -244,19 +283,10 @@ set_action(int signo, struct sigaction action)
 static bool
 interrupted_runtime(const ucontext_t * context)
 {
-#if defined(__x86_64__) || defined(__aarch64__)
-#ifdef __x86_64__
-	uintptr_t	pc = context->uc_mcontext.gregs[REG_RIP];
-#else
-	uintptr_t	pc = context->uc_mcontext.pc;
-#endif
-
-	for (int i = 0; i < lengthof(runtime_ranges); i++)
-	{
-		if (pc >= runtime_ranges[i].start && pc < runtime_ranges[i].end)
-			return true;
-	}
-	return false;
+#if defined(__x86_64__)
+	return is_in_runtime(context->uc_mcontext.gregs[REG_RIP]);
+#elif defined(__aarch64__)
+	return is_in_runtime(context->uc_mcontext.pc);
 #else
 	return true;
 #endif
@@ -305,14 +335,7 @@ call_handler(const struct sigaction *action, siginfo_t * info, ucontext_t * cont
 	sigset_t	mask;
 
 	if (action->sa_flags & SA_RESETHAND)
-	{
-		struct sigaction none = {.sa_handler = SIG_DFL};
-
-		if (action->sa_flags & SA_SIGINFO)
-			set_action(signo, none);
-		else
-			SetFaultHandler(signo, SIG_DFL, 0);
-	}
+		SetFaultHandler(signo, SIG_DFL);
 
 	sigorset(&mask, &context->uc_sigmask, &action->sa_mask);
 	if (!(action->sa_flags & SA_NODEFER))
@@ -414,6 +437,9 @@ InstallFaultHandlers(void)
 	find_libc_functions();
 	pg_atomic_init_flag(&shared_lock);
 
+	/* The sanitizer does not see that lock. */
+	SanitizerIgnoreRaces(shared_actions, sizeof(shared_actions));
+
 	runtime_ranges[0].start = (uintptr_t) gnu_get_libc_version();
 	runtime_ranges[1].start = getauxval(AT_BASE);
 	runtime_ranges[2].start = (uintptr_t) dlsym(RTLD_NEXT, "malloc");
@@ -423,11 +449,18 @@ InstallFaultHandlers(void)
 	sigfillset(&action.sa_mask);
 	for (int i = 0; i < lengthof(fault_signals); i++)
 	{
+		struct sigaction inherited;
+
 		/* Only an overflow of the stack needs the alternate one. */
 		action.sa_flags = SA_SIGINFO | SA_RESTART |
 			(fault_signals[i] == SIGSEGV ? SA_ONSTACK : 0);
-		if (libc_sigaction(fault_signals[i], &action, NULL) != 0)
+		if (libc_sigaction(fault_signals[i], &action, &inherited) != 0)
 			elog(FATAL, "could not handle signal %d: %m", fault_signals[i]);
+
+		/* Keep a preloaded library's shared handler, but not a sanitizer's. */
+		if ((inherited.sa_flags & SA_SIGINFO) &&
+			!is_in_runtime((uintptr_t) inherited.sa_handler))
+			shared_actions[i] = inherited;
 	}
 }
 
@@ -437,7 +470,10 @@ InstallFaultHandlers(void)
 void
 RemoveFaultHandler(int signo)
 {
-	(void) libc_signal(signo, SIG_DFL);
+	struct sigaction none = {.sa_handler = SIG_DFL};
+
+	/* Not libc_signal(): ThreadSanitizer's would call our sigaction(). */
+	(void) libc_sigaction(signo, &none, NULL);
 }
 
 /*

@@ -20,7 +20,7 @@ extern void InstallFaultHandlers(void);
 extern void RemoveFaultHandler(int signo);
 
 /* For this thread's handler */
-extern void SetFaultHandler(int signo, pqsigfunc handler, int flags);
+extern void SetFaultHandler(int signo, pqsigfunc handler);
 extern pqsigfunc GetFaultHandler(int signo);
 
 /* For a library whose handler is to get the SIGABRT that it causes */

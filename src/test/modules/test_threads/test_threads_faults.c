@@ -67,11 +67,29 @@ do_nothing_with_info(int signo, siginfo_t * info, void *context)
 }
 
 static void
+raise_again_with_info(int signo, siginfo_t * info, void *context)
+{
+	raise_again(signo);
+}
+
+static void
 repair_page(int signo, siginfo_t * info, void *context)
 {
 	caught = signo;
 	if (info->si_addr == page)
 		(void) mprotect(page, 1, PROT_READ | PROT_WRITE);
+}
+
+/*
+ * If preloaded, set a handler once for the server, as a language runtime would.
+ */
+void
+_PG_init(void)
+{
+	struct sigaction action = {.sa_sigaction = repair_page,.sa_flags = SA_SIGINFO};
+
+	if (process_shared_preload_libraries_in_progress && !IsUnderPostmaster)
+		(void) sigaction(SIGSEGV, &action, NULL);
 }
 
 /*
@@ -96,12 +114,14 @@ set_action(PG_FUNCTION_ARGS)
 		action.sa_handler = raise_again;
 	else if (strcmp(name, "return with info") == 0)
 		action.sa_sigaction = do_nothing_with_info;
+	else if (strcmp(name, "raise with info") == 0)
+		action.sa_sigaction = raise_again_with_info;
 	else if (strcmp(name, "repair") == 0)
 		action.sa_sigaction = repair_page;
 	else if (strcmp(name, "default") != 0)
 		elog(ERROR, "unknown action \"%s\"", name);
 
-	if (action.sa_sigaction == do_nothing_with_info || action.sa_sigaction == repair_page)
+	if (strstr(name, "with info") || action.sa_sigaction == repair_page)
 		action.sa_flags = SA_SIGINFO;
 
 	if (strcmp(function, "pqsignal") == 0)

@@ -38,7 +38,8 @@ extern PGDLLEXPORT void restart_worker_main(Datum arg);
 
 /*
  * The record names a file, each byte of which is good for one failure.  That is
- * a crash of the postmaster's thread if the name says so, or else SIGKILL.
+ * a crash of the postmaster's thread or endless work if the name says so, or
+ * else SIGKILL.
  */
 static void
 poison_redo(XLogReaderState *record)
@@ -51,7 +52,9 @@ poison_redo(XLogReaderState *record)
 	if (truncate(path, st.st_size - 1) != 0)
 		elog(PANIC, "could not truncate file \"%s\": %m", path);
 
-	if (strstr(path, "postmaster"))
+	if (strstr(path, "slow"))
+		elog(LOG, "replay is slow");
+	else if (strstr(path, "postmaster"))
 		(void) tgkill(ThreadedServerPid, ThreadedServerPid, SIGSEGV);
 	else
 		(void) pg_kill(MyProcPid, SIGKILL);

@@ -84,7 +84,8 @@ foreach my $mode ('fast', 'smart')
 		qr/abnormal database system shutdown/,
 		"$mode: the shutdown is orderly");
 
-	unlink "$data/recovery.signal" or die "unlink: $!";
+	# Recovery may have beaten the signal, and removed the file itself.
+	unlink "$data/recovery.signal";
 	$node->start;
 	is( $node->safe_psql(
 			'postgres', "SELECT count(*) FROM t WHERE mode = '$mode'"),

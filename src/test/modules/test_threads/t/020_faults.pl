@@ -121,6 +121,8 @@ crashes(with_action('pqsignal', 'ignore'),
 	'bad pointer', SIGSEGV, 'a fault cannot be ignored');
 crashes(with_action('pqsignal', 'raise'),
 	'bad pointer', SIGSEGV, 'a handler can pass the signal on');
+crashes(with_action('sigaction', 'raise with info'),
+	'bad pointer', SIGSEGV, 'so can one with SA_SIGINFO');
 crashes(with_action('sysv_signal', 'return'),
 	'bad pointer', SIGSEGV, 'a System V handler is called once');
 crashes(
@@ -128,16 +130,38 @@ crashes(
 	"SELECT test_threads_crash('stack overflow')",
 	SIGSEGV, 'a stack overflow is reported once the handler is gone');
 
+# Other sessions cannot take away a handler with SA_SIGINFO.
+my $owner = with_action('sigaction', 'repair');
+$session = with_action('sigaction and back', 'return');
+$session->query_safe("SELECT set_action('signal', @{[SIGSEGV]}, 'return')");
+is(provoke($owner, 'bad pointer'),
+	SIGSEGV, 'a handler outlasts one that another session sets');
+
+$owner = with_action('sigaction', 'repair');
+$session = with_action('sigaction', 'default');
+is(provoke($owner, 'bad pointer'), SIGSEGV, "and another session's SIG_DFL");
+crashes($session, 'bad pointer', SIGSEGV, 'which holds for that session');
+
 if (threaded())
 {
-	with_action('sigaction', 'repair')->quit;
+	with_action('sigaction', 'repair', 'return')->quit;
 	is(provoke($node->session, 'bad pointer'),
 		SIGSEGV, 'a handler with SA_SIGINFO serves all threads');
 
 	crashes(with_action('signal', 'jump'),
 		@$_, "$_->[0] may mean a damaged heap, and cannot be survived")
 	  foreach [ 'bad pointer in libc', SIGSEGV ], [ 'abort', SIGABRT ];
+
+	$owner = with_action('sigaction', 'return with info');
+	crashes(with_action('sigaction and back', 'return'),
+		'bad pointer', SIGSEGV, 'to put a handler back is not to adopt it');
 }
+
+$node->append_conf('postgresql.conf',
+	'shared_preload_libraries = test_threads_faults');
+$node->restart;
+is(provoke($node->session, 'bad pointer'),
+	SIGSEGV, "sessions inherit a preloaded library's handler");
 
 $node->stop;
 

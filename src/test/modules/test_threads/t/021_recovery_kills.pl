@@ -118,6 +118,28 @@ is_deeply(
 	[ ('up after 1') x ($limit + 1) ],
 	'an idle standby comes back each time');
 
+# Nor is recovery to blame if a query might have used up the memory.  A dry run
+# and a restart keep the point of consistency from moving past the slow record.
+poison($standby, 'slow', 0);
+$primary->wait_for_replay_catchup($standby);
+$standby->restart;
+
+my $slow = qr/(?=.*replay is slow)(?=.*is ready to accept)/s;
+outcome($standby, sub { poison($standby, 'slow', $limit) }, qr/replay is slow/);
+@outcomes = ();
+foreach my $attempt (1 .. $limit)
+{
+	my $session = $standby->session;
+
+	$session->query_safe('BEGIN');
+	push @outcomes,
+	  outcome($standby, \&kill_server, $attempt < $limit ? $slow : $ready);
+}
+is_deeply(
+	\@outcomes,
+	[ ('up after 1') x $limit ],
+	'so does one that is killed during transactions');
+
 is( outcome($standby, sub { poison($standby, 'standby', 1000) }),
 	"down after $limit",
 	'a consistent standby does not try forever either');
