@@ -190,9 +190,30 @@ word_at(const ElfFile *file, size_t offset, size_t index)
 	return *(uint32 *) ElfPointer(file, offset + index * sizeof(uint32), sizeof(uint32));
 }
 
+static void *
+find_table(const ElfFile *file, int64 tag, int64 size_tag, size_t *size)
+{
+	*size = ElfTagValue(file, size_tag);
+	return *size ? ElfPointer(file, ElfTagValue(file, tag), *size) : NULL;
+}
+
+/* Return the highest index of a symbol in a table of relocations, or 0. */
+static size_t
+last_symbol_used(const ElfFile *file, int64 tag, int64 size_tag)
+{
+	size_t		size;
+	const Elf64_Rela *table = find_table(file, tag, size_tag, &size);
+	size_t		last = 0;
+
+	for (size_t i = 0; i < size / sizeof(Elf64_Rela); i++)
+		last = Max(last, ELF64_R_SYM(table[i].r_info));
+	return last;
+}
+
 /*
  * Only the hash table tells how many symbols there are.  In GNU's, the last
- * symbol ends the chain that starts last.
+ * symbol ends the chain that starts last.  If the library exports nothing, that
+ * table need not count the imports either, so we go by the relocations.
  */
 static size_t
 count_symbols(const ElfFile *file)
@@ -213,7 +234,8 @@ count_symbols(const ElfFile *file)
 	for (size_t i = 0; i < num_buckets; i++)
 		last = Max(last, word_at(file, buckets, i));
 	if (last < first_hashed)
-		return first_hashed;
+		return Max(last_symbol_used(file, DT_RELA, DT_RELASZ),
+				   last_symbol_used(file, DT_JMPREL, DT_PLTRELSZ)) + 1;
 	while ((word_at(file, buckets, num_buckets + last - first_hashed) & 1) == 0)
 		last++;
 	return last + 1;
@@ -494,13 +516,6 @@ read_packed_table(const uint64 *table, size_t size, Relocation *next)
 		}
 	}
 	return next;
-}
-
-static void *
-find_table(const ElfFile *file, int64 tag, int64 size_tag, size_t *size)
-{
-	*size = ElfTagValue(file, size_tag);
-	return *size ? ElfPointer(file, ElfTagValue(file, tag), *size) : NULL;
 }
 
 /*

@@ -172,25 +172,44 @@ load_behind_forerunner(const ElfFile *file, const struct link_map *last)
 }
 
 /*
+ * Is a loaded library this file, and not an earlier one at the same path?  The
+ * first segment has the headers and the relocations.
+ */
+static bool
+is_loaded_from(const ElfFile *file, void *handle)
+{
+	const Elf64_Phdr *first = ElfFindSegment(file, PT_LOAD);
+	const char *start = (char *) LinkMapOf(handle)->l_addr + first->p_vaddr;
+	AddressOwner owner;
+
+	return FindAddressOwner(start, &owner) && owner.path == LinkMapOf(handle)->l_name &&
+		memcmp(start, file->data + first->p_offset, first->p_filesz) == 0;
+}
+
+/*
  * dlopen() with RTLD_GLOBAL, for a library built for vanilla.
  */
 void *
 LoadLibraryInPlace(ElfFile *file)
 {
 	const struct link_map *last = LinkMapOf(dlopen(NULL, RTLD_LAZY));
-	void	   *handle;
+	void	   *handle = dlopen(file->path, RTLD_LAZY | RTLD_NOLOAD);
 	bool		is_mended = false;
 
 	while (last->l_next)
 		last = last->l_next;
 
-	/*
-	 * The compiler's start files bring one constructor, which is harmless. If
-	 * another library links to this one, its constructors have run already.
-	 */
-	if (ElfTagValue(file, DT_INIT_ARRAYSZ) > sizeof(void *) &&
-		dlopen(file->path, RTLD_LAZY | RTLD_NOLOAD) == NULL)
+	if (handle)
 	{
+		/*
+		 * Another library links to it, or its _PG_init() has failed.  The
+		 * offsets in a newer file would be wrong for it.
+		 */
+		is_mended = !is_loaded_from(file, handle);
+	}
+	else if (ElfTagValue(file, DT_INIT_ARRAYSZ) > sizeof(void *))
+	{
+		/* The compiler's start files bring one constructor, a harmless one. */
 		load_behind_forerunner(file, last);
 		is_mended = true;
 	}

@@ -49,20 +49,40 @@ is_upgraded_with_server(const Library *library)
 }
 
 /*
+ * Does a module still have the words that the linker has set?  Writing over its
+ * file discards them, whereas changing the file's time does not.  "file" must
+ * have the contents that were loaded.
+ */
+static bool
+is_relocated(const Library *loaded, const ElfFile *file)
+{
+	const char *base = (char *) LinkMapOf(loaded->handle)->l_addr;
+	int			count;
+	Relocation *relocations = ElfRelocations(file, &count);
+
+	for (const Relocation *r = relocations; r < relocations + count; r++)
+	{
+		if (r->kind == RELOCATION_ADDRESS &&
+			memcmp(base + r->offset, ElfPointer(file, r->offset, sizeof(void *)), sizeof(void *)) != 0)
+			return true;
+	}
+	return false;
+}
+
+/*
  * Raise an error unless a module that is loaded will do for the file that has
  * taken the place of its own.
  */
 static void
-check_replacement(Library *loaded, const Library *draft)
+check_replacement(Library *loaded, const Library *draft, const ElfFile *file)
 {
-	/* Overwriting a file also discards the changes made in its mappings. */
-	bool		is_intact = loaded->stat.st_dev != draft->stat.st_dev ||
-		loaded->stat.st_ino != draft->stat.st_ino;
+	bool		same_inode = loaded->stat.st_dev == draft->stat.st_dev &&
+		loaded->stat.st_ino == draft->stat.st_ino;
 
-	if (is_intact && loaded->checksum == draft->checksum)
+	if (loaded->checksum == draft->checksum && (!same_inode || is_relocated(loaded, file)))
 		return;
 
-	if (!is_intact || !is_upgraded_with_server(loaded))
+	if (same_inode || !is_upgraded_with_server(loaded))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("library \"%s\" has changed since the server loaded it", draft->path),
@@ -183,7 +203,7 @@ LoadNativeLibrary(const ElfFile *file, const ScopeEntry *loader)
 
 		/* Another thread may just have loaded the same one. */
 		if (!SameFile(&loaded->stat, &draft.stat))
-			check_replacement(loaded, &draft);
+			check_replacement(loaded, &draft, file);
 		return loaded;
 	}
 

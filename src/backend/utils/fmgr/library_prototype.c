@@ -235,6 +235,23 @@ check_thread_local(PrototypeState *state, size_t index)
 							   key.name));
 }
 
+/* Is this the address of something in the server or in a shared library? */
+static bool
+is_shared_address(const PrototypeState *state, const Fixup *fixup, size_t index)
+{
+	SymbolKey	key = key_of(state->file, index);
+	const ScopeEntry *provider;
+	const Elf64_Sym *sym;
+
+	if (choose_stand_in(state, key.name))
+		return false;
+	if (fixup->kind != FIXUP_IMPORT)
+		return fixup->kind == FIXUP_CONSTANT;
+
+	provider = FindInScope(&key, true, &sym);
+	return provider && !provider->is_private && ELF64_ST_TYPE(sym->st_info) != STT_TLS;
+}
+
 /* Turn a relocation into a fixup, and hide it from the linker if need be. */
 static void
 add_fixup(PrototypeState *state, const Relocation *relocation)
@@ -260,8 +277,7 @@ add_fixup(PrototypeState *state, const Relocation *relocation)
 	/* Instances get their thread-local variables from the prototype. */
 	if (tls && relocation->offset - tls->p_vaddr < tls->p_filesz)
 	{
-		if (fixup.kind == FIXUP_CONSTANT &&
-			!choose_stand_in(state, key_of(state->file, relocation->sym).name))
+		if (is_shared_address(state, &fixup, relocation->sym))
 			return;
 		RefuseLibrary(state->chain, _("It initializes a thread-local variable with an address."));
 	}

@@ -120,14 +120,17 @@ fclose(FILE *stream)
 	if (unlikely(session_close_hook != NULL))
 	{
 		InstanceStream *entry = find_stream(stream);
+		int			save_errno = errno;
+		int			fd = fileno(stream);	/* _fileno may be uninitialized */
 
+		errno = save_errno;
 		if (entry)
 			forget_stream(entry);
 
 		/* Others must find the data when they get the file's locks. */
-		if (stream->_fileno >= 0 && __fwriting(stream))
+		if (fd >= 0 && __fwriting(stream))
 			result = fflush(stream);
-		session_close_hook(stream->_fileno);
+		session_close_hook(fd);
 	}
 	return _IO_fclose(stream) == 0 ? result : EOF;
 }

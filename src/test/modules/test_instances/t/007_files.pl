@@ -41,6 +41,8 @@ my %steps = (
 	write_redirected => '(stream = fopen("/dev/null", "a"), '
 	  . 'dup2(open("file", flags), fileno(stream)), fputs("line\n", stream))',
 	write_flushed => '(fputs("line\n", fopen("file", "a")), fflush(NULL))',
+	write_memstream => '(stream = fopen("file", "a"), fputs("line\n", stream), '
+	  . 'close_memstream(fileno(stream)))',
 	write_popen => 'fputs("line\n", popen("cat >>file", "w"))',
 
 	open => '(fd = open_file())',
@@ -105,6 +107,20 @@ my $code = q{
 
 	/* What a shared library would call */
 	static void *unbound(const char *name) { return load_external_function(SHARED, name, true, NULL); }
+
+	/* Such a stream has no descriptor, and glibc leaves that member unset. */
+	static int close_memstream(int garbage)
+	{
+		char *text;
+		size_t size;
+		FILE *memory = open_memstream(&text, &size);
+		int result;
+
+		memory->_fileno = garbage;
+		result = fclose(memory);
+		free(text);
+		return result;
+	}
 
 	static int lock(int file, int command, short type, int byte)
 	{
@@ -233,7 +249,7 @@ foreach my $name (sort keys %modules)
 	}
 	is($left[1], $left[0], "$name: and end with the session");
 
-	foreach my $how (qw(fortified dup redirected popen))
+	foreach my $how (qw(fortified dup redirected memstream popen))
 	{
 		my $session = $node->session;
 

@@ -73,6 +73,8 @@ compile('libhooked', 'int hook(void) { return 1; } int hooked(void) { return hoo
 compile('libsymbolic', 'int hook(void) { return 1; } int symbolic(void) { return hook(); }',
 	'-Wl,-Bsymbolic');
 compile('libneedy', 'extern int given; int needy(void) { return given; }');
+compile('libmute',
+	'extern int heard; __attribute__((constructor)) static void init(void) { heard = 6; }');
 compile('libping', '');
 compile('libpong', 'int ping(int); int pong(int n) { return 1 + ping(n); }',
 	'-Wl,--no-as-needed', '-lping');
@@ -144,6 +146,8 @@ foreach my $flavor (flavors())
 		3, "$flavor: a dependency may need the module's variable");
 	is(call($module->('cyclic', 'int ping(int);', 'ping(4)', '-lping')),
 		4, "$flavor: dependencies may need each other");
+	is(call($module->('listener', 'int heard;', 'heard', '-lmute')),
+		6, "$flavor: a dependency need not export anything");
 
 	my $weak = $module->('weak', 'int optional(void) __attribute__((weak));',
 		'optional ? optional() : 0');
@@ -180,6 +184,12 @@ foreach my $flavor (flavors())
 		call($module->('runpath', 'int plain(void);', 'plain()', $runpath, '-lplain')),
 		qr/libplain_leaf\.so: cannot open/,
 		"$flavor: a RUNPATH is not inherited");
+	is( call(
+			$module->(
+				'pointer', 'int safe_a(void); __thread int (*volatile pointer)(void) = safe_a;',
+				'pointer()', $rpath, '-lsafe_a')),
+		7,
+		"$flavor: a thread-local variable may start with an address in a shared library");
 
 	# Linkers that lack the option only warn.
 	my $marked = $module->(

@@ -107,6 +107,8 @@ my $shared = native('shared', 1);
 my $bundled = native('bundled', 1, 'PG_VERSION');
 
 call($old, $_) foreach $shared, $bundled;
+utime 1, 1, $shared or die $!;
+is($fresh->($shared), 1, "a reentrant module's file may be touched");
 reinstall($shared);
 is($fresh->($shared), 1, 'a reentrant module may be installed again');
 is($fresh->(native('shared_2', 2)), 2, 'a version under another name runs its own code');
@@ -188,5 +190,26 @@ foreach my $flavor (flavors())
 		"$flavor: no file that the server has written is executable");
 }
 is_deeply([ grep { !/^\.\.?$/ } slurp_dir($temporary) ], [], 'and none is left');
+
+# A process keeps a library that has failed, and takes it for any file at its path.
+# No offset in the second file fits the first.
+$node->append_conf('postgresql.conf', 'multithreaded = off');
+$node->restart;
+foreach my $flavor (flavors())
+{
+	my $session = $node->session;
+	my @results = map {
+		call(
+			$session,
+			compile_module(
+				$flavor, "${flavor}_failing", qq{
+				static int run(void) { return 0; }
+				void _PG_init(void) { elog(ERROR, "at $_, pid %d", MyProcPid); }},
+				"-Wl,-Ttext-segment=$_"));
+	} '0', '0x700000000000';
+
+	is($results[1], 'ERROR: at 0, pid ' . $session->pid,
+		"$flavor: a process may try again after _PG_init() failed and the file was replaced");
+}
 
 done_testing();
