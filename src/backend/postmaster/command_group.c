@@ -34,6 +34,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "miscadmin.h"
 #include "postmaster/session_process.h"
 #include "postmaster/shell_command.h"
 #include "utils/sanitizer.h"
@@ -61,6 +62,7 @@ typedef struct CommandGroup
 	pg_atomic_uint32 id;
 	pg_atomic_uint32 num_awaited;	/* see CountAwaitedCommands() */
 	pg_atomic_uint32 told_to_quit;
+	pg_atomic_uint32 server_pid;	/* also the ID of the server's own group */
 } CommandGroup;
 
 static static_singleton CommandGroup *groups;
@@ -83,6 +85,7 @@ clear_entry(CommandGroup *group)
 {
 	pg_atomic_write_u32(&group->num_awaited, 0);
 	pg_atomic_write_u32(&group->told_to_quit, 0);
+	pg_atomic_write_u32(&group->server_pid, 0);
 	pg_atomic_write_membarrier_u32(&group->id, 0);
 }
 
@@ -161,6 +164,7 @@ EnsureCommandGroup(SessionProcess *process)
 
 		if (pg_atomic_compare_exchange_u32(&group->id, &unused, anchor))
 		{
+			pg_atomic_write_u32(&group->server_pid, ThreadedServerPid);
 			process->anchor = anchor;
 			process->group = group;
 			pg_atomic_write_u32(&process->group_id, anchor);
@@ -280,6 +284,25 @@ group_is_alive(pid_t id)
 }
 
 /*
+ * Send SIGQUIT to an awaited command that was just being started.  It is still in
+ * the server's group, and could join its own after we had found that empty.
+ */
+static void
+quit_starting_commands(void)
+{
+	for (CommandGroup *group = groups; group < groups + MAX_COMMAND_GROUPS; group++)
+	{
+		pid_t		server_pid = (pid_t) pg_atomic_read_u32(&group->server_pid);
+
+		if (server_pid > 1 && pg_atomic_read_u32(&group->num_awaited) > 0)
+		{
+			(void) kill(-server_pid, SIGQUIT);
+			return;
+		}
+	}
+}
+
+/*
  * End the programs of a server process that is gone, in the supervisor.
  *
  * All get SIGQUIT.  An awaited command may be writing the very file that recovery
@@ -289,6 +312,8 @@ void
 KillOrphanedShellCommands(void)
 {
 	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), QUIT_TIMEOUT_MS);
+
+	quit_starting_commands();
 
 	for (;;)
 	{

@@ -43,6 +43,12 @@
 /* Programs that use select() rely on the usual limit on open files. */
 #define RESTORE_LIMIT		"ulimit -Sn " UINT64_FORMAT "; "
 
+/*
+ * What glibc's system() returns if it cannot start the shell.  Recovery would
+ * take -1 to mean that the archive lacks a file, and end too early.
+ */
+#define COULD_NOT_RUN		W_EXITCODE(127, 0)
+
 /* A command that runs beside its thread */
 typedef struct ShellCommand
 {
@@ -55,12 +61,12 @@ typedef struct ShellCommand
 static session_local dlist_head open_commands;
 
 /*
- * Start a shell as part of a launch, and end the launch.  "actions" may be NULL.
- * Returns the pid, or -1 with errno set.
+ * Start a shell in the given process group.  "actions" may be NULL.  Returns the
+ * pid, or -1 with errno set.
  */
 static pid_t
-spawn_shell(ChildLaunch *launch, const char *command,
-			const posix_spawn_file_actions_t * actions, bool awaited)
+spawn_shell(const char *command, const posix_spawn_file_actions_t * actions,
+			pid_t group_id, char **envp)
 {
 	char		prelude[80];
 	char	   *argv[] = {"sh", "-c", prelude, unconstify(char *, command), NULL};
@@ -76,25 +82,40 @@ spawn_shell(ChildLaunch *launch, const char *command,
 	posix_spawnattr_init(&attr);
 	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETPGROUP |
 							 POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-	posix_spawnattr_setpgroup(&attr, launch->group_id);
+	posix_spawnattr_setpgroup(&attr, group_id);
 	sigfillset(&signals);
 	posix_spawnattr_setsigdefault(&attr, &signals);
 	sigemptyset(&signals);
 	posix_spawnattr_setsigmask(&attr, &signals);
 
-	if (awaited)
-		CountAwaitedCommands(1);
-	err = posix_spawn(&pid, "/bin/sh", actions, &attr, argv, launch->envp);
+	err = posix_spawn(&pid, "/bin/sh", actions, &attr, argv, envp);
 	posix_spawnattr_destroy(&attr);
 
-	if (err != 0)
-	{
-		if (awaited)
-			CountAwaitedCommands(-1);
-		pid = -1;
-		errno = err;
-	}
-	EndChildLaunch(launch, pid);
+	if (err == 0)
+		return pid;
+	errno = err;
+	return -1;
+}
+
+/*
+ * Likewise, as a child of the session.
+ */
+static pid_t
+launch_shell(const char *command, const posix_spawn_file_actions_t * actions, bool awaited)
+{
+	ChildLaunch launch;
+	pid_t		pid;
+
+	if (!BeginChildLaunch(&launch))
+		return -1;
+
+	if (awaited)
+		CountAwaitedCommands(1);
+	pid = spawn_shell(command, actions, launch.group_id, launch.envp);
+	if (awaited && pid < 0)
+		CountAwaitedCommands(-1);
+
+	EndChildLaunch(&launch, pid);
 	return pid;
 }
 
@@ -106,7 +127,6 @@ static pid_t
 spawn_command(const char *command, int fd, int target_fd, bool awaited)
 {
 	posix_spawn_file_actions_t actions;
-	ChildLaunch launch;
 	pid_t		pid = -1;
 	int			err = 0;
 
@@ -119,8 +139,8 @@ spawn_command(const char *command, int fd, int target_fd, bool awaited)
 
 	if (err != 0)
 		errno = err;
-	else if (BeginChildLaunch(&launch))
-		pid = spawn_shell(&launch, command, &actions, awaited);
+	else
+		pid = launch_shell(command, &actions, awaited);
 
 	posix_spawn_file_actions_destroy(&actions);
 	return pid;
@@ -169,6 +189,7 @@ thread_system(const char *command, const volatile sig_atomic_t *abandon)
 {
 	sigset_t	save_mask;
 	pid_t		pid = -1;
+	int			status;
 
 	/* Hold back signals until they can be passed on to the command. */
 	sigprocmask(SIG_BLOCK, &BlockSig, &save_mask);
@@ -182,26 +203,29 @@ thread_system(const char *command, const volatile sig_atomic_t *abandon)
 	if (abandon && *abandon)
 		return W_EXITCODE(0, SIGTERM);
 
-	return pid > 0 ? finish_command(pid, true) : -1;
+	/* The status is lost if a library in another thread waits for any child. */
+	status = pid > 0 ? finish_command(pid, true) : -1;
+	return status == -1 ? COULD_NOT_RUN : status;
 }
 
 /*
- * system() for a language, in any of the session's threads.  Its code may count
- * on the command inheriting descriptors.
+ * system() for a language, in any thread, even one that has no session.  Its code
+ * may count on the command inheriting descriptors.
  */
 int
 session_system(const char *command)
 {
-	ChildLaunch launch;
+	bool		in_session = ThreadHasSession();
 	pid_t		pid;
 
-	if (command == NULL || !ThreadHasSession())
+	if (getpid() != ThreadedServerPid)
 		return system(command);
-	if (!BeginChildLaunch(&launch))
-		return -1;
+	if (command == NULL)
+		return 1;				/* there is a shell */
 
-	pid = spawn_shell(&launch, command, NULL, true);
-	return pid > 0 ? finish_command(pid, true) : -1;
+	pid = in_session ? launch_shell(command, NULL, true) :
+		spawn_shell(command, NULL, ThreadedServerPid, environ);
+	return pid > 0 ? finish_command(pid, in_session) : COULD_NOT_RUN;
 }
 
 /*

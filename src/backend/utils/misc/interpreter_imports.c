@@ -25,6 +25,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <search.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -52,6 +53,46 @@ typedef struct LoadedLibrary
 
 /* Held while changing a library, part of which is made writable meanwhile */
 static pg_global pthread_mutex_t binding_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The values that standin_getenv() has copied, and the lock that protects them */
+static pg_global void *kept_values;
+static pg_global pthread_mutex_t kept_values_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int
+compare_values(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/*
+ * glibc never frees a variable, so a library may keep the result for good, and
+ * use it in other sessions.  Return the server's string if that is the same, or
+ * else a lasting copy, memory permitting.
+ */
+static char *
+standin_getenv(const char *name)
+{
+	char	   *value = session_getenv(name);
+	char	   *servers = getenv(name);
+	char	   *copy;
+	char	  **kept;
+
+	if (value == NULL || value == servers)
+		return value;
+	if (servers && strcmp(value, servers) == 0)
+		return servers;
+	if ((copy = strdup(value)) == NULL)
+		return value;
+
+	pthread_mutex_lock(&kept_values_lock);
+	if ((kept = tsearch(copy, &kept_values, compare_values)) != NULL)
+		value = *kept;
+	pthread_mutex_unlock(&kept_values_lock);
+
+	if (value != copy)
+		free(copy);
+	return value;
+}
 
 static pid_t
 standin_wait(int *status)
@@ -143,7 +184,7 @@ standin_setrlimit(int resource, const struct rlimit *limit)
 }
 
 static const ImportBinding common_bindings[] = {
-	{"getenv", session_getenv},
+	{"getenv", standin_getenv},
 	{"setenv", session_setenv},
 	{"putenv", standin_putenv},
 	{"unsetenv", session_unsetenv},

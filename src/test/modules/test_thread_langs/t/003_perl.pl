@@ -106,9 +106,10 @@ is( untrusted(
 is(untrusted($two, 'wait == $_SHARED{child} && $? >> 8'),
 	7, 'and leaves the others');
 
-# An alarm interrupts whatever the function does.
-my $timed = 'require POSIX; require Time::HiRes; pipe my $r, my $w;
-			 local $SIG{ALRM} = sub { die "rang\n" };';
+# An alarm interrupts whatever the function does.  One that repeats may ring again
+# after the "eval".
+my $timed = 'require POSIX; require Time::HiRes; pipe my $r, my $w; my $rings;
+			 local $SIG{ALRM} = sub { die "rang\n" unless $rings++ };';
 foreach my $code (
 	'alarm 1; sleep 1000',
 	'Time::HiRes::ualarm(1000); 1 while 1',

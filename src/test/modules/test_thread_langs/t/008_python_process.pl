@@ -112,6 +112,46 @@ result = signal.alarm(0)}),
 	$two->quit;
 }
 
+# C code may keep what getenv() returns, and use it in another session.  Python
+# 3.10 does not export its wrapper, and has nothing to show.
+my ($first, $second) = map { connect_for($node, 'python_shared') } 1 .. 2;
+my $addresses = py(
+	$first, q{
+import ctypes
+os.environ['KEPT'] = 'a value to keep'
+if hasattr(ctypes.pythonapi, 'Py_GETENV'):
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(('Py_GETENV', ctypes.pythonapi))
+    result = {p: ctypes.string_at(p) for p in map(get, [b'KEPT', b'PGPORT'])}
+del os.environ['KEPT']});
+$first->quit;
+wait_until('the thread is gone', sub { !is_running($first->pid) });
+is( py( $second, qq{
+import ctypes
+result = [v for p, v in dict($addresses).items() if ctypes.string_at(p) != v]}),
+	'[]',
+	'a result of getenv() outlasts the variable and the session')
+  if $addresses ne '';
+
+# A thread that a library has started belongs to no session.
+my $pid_file = PostgreSQL::Test::Utils::tempdir . '/pid';
+$second->send_query(
+	call(qq{
+import ctypes
+statuses = []
+run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(
+    lambda arg: statuses.append(os.system('echo \$\$ >$pid_file; exec sleep 1000')))
+libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+libc.pthread_create(ctypes.byref(thread), None, run, None)
+libc.pthread_join(thread, None)
+result = statuses}));
+wait_until('the program runs', sub { -s $pid_file });
+like(
+	$node->sleeper->cancel->answer,
+	qr/^ERROR: canceling statement/,
+	"system() in a library's thread does not keep cancels from sessions");
+kill 'TERM', 0 + slurp_file($pid_file);
+is($second->answer, '[15]', 'and returns the status');
+
 SKIP:
 {
 	skip 'de_DE.UTF-8 is not installed', 1 unless have_locale('de_DE.UTF-8');

@@ -174,6 +174,15 @@ foreach my $case (
 	commit();
 	$bystander->query_safe('BEGIN; INSERT INTO commits DEFAULT VALUES');
 	$session = $primary->session;
+
+	# A backend cannot warn its client until it is back from sending an answer.
+	wait_until(
+		'the bystander waits for a query',
+		sub {
+			$session->query_safe(
+				'SELECT wait_event FROM pg_stat_activity WHERE pid = '
+				  . $bystander->pid) eq 'ClientRead';
+		});
 	my $pid = $session->pid;
 	my $log = crash($primary, sub { $session->query($sql) });
 

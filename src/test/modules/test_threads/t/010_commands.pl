@@ -243,6 +243,31 @@ $copy->stop('immediate');
 ok(wait_until('the command is gone', sub { !is_running($pid) }),
 	'a restore_command that ignores SIGQUIT is killed');
 
+SKIP:
+{
+	skip 'a process and its commands share a group', 1 unless threaded();
+
+	# A command is in the server's group for the first moments of its life.
+	append_to_file("$dir/early.pl",
+		'setpgrp 0, getppid or die; exec @ARGV');
+	$pid = start_restoring(
+		"ulimit -c 0; echo \$\$ >$dir/pid; exec $^X $dir/early.pl sleep 1000");
+	$copy->stop('immediate');
+	ok(wait_until('the command is gone', sub { !is_running($pid) }),
+		'so is one that has yet to join its group');
+}
+
+# This expands to more than the kernel takes for an argument.
+$offset = $copy->log_size;
+$copy->append_conf('postgresql.conf',
+	"restore_command = '" . '%f' x 200000 . "'");
+run_log([ 'pg_ctl', '-D', $copy->data_dir, '-l', $copy->logfile, 'start' ]);
+$copy->_update_pid(-1);
+ok( $copy->log_contains(
+		qr/FATAL:  could not restore file .* command not found/, $offset),
+	'a command that cannot be started does not pass for the end of the archive'
+);
+
 # Crashes come after archiving, as they can keep the archiver away for a minute.
 foreach my $signal (qw(QUIT KILL))
 {
