@@ -91,6 +91,18 @@ sub load_exceptions
 	return \%exceptions;
 }
 
+# Has the file that an object was compiled from been removed since?
+sub is_leftover
+{
+	my ($stem) = @_;
+	my $directory = dirname($stem);
+	my $rules = "$directory/.deps/" . basename($stem) . '.Po';
+
+	return 0 unless -f $rules;
+	my ($file) = read_file($rules) =~ /:[\s\\]+(\S+)/ or return 0;
+	return !-e ($file =~ m{^/} ? $file : "$directory/$file");
+}
+
 # Map each object file that we must check to its source file.
 sub backend_objects
 {
@@ -112,6 +124,7 @@ sub backend_objects
 		my ($file) = grep { $parsed->{$_} } map { "$stem.$_" } qw(c y l);
 
 		next if defined $file && $parsed->{$file}{frontend};
+		next if !defined $file && is_leftover("$build/$stem");
 		$file //= "$stem.c";    # generated
 		$found{$object} = $file unless $list->is_skipped($file);
 	}

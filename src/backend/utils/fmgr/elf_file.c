@@ -28,6 +28,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "storage/high_fd.h"
+
 #ifdef __x86_64__
 #define OUR_MACHINE		EM_X86_64
 #else
@@ -391,6 +393,8 @@ ElfOpen(const char *path)
 
 	file->path = pstrdup(path);
 	file->fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (file->fd >= 0)
+		file->fd = MoveDescriptorHigh(file->fd, 0);
 	file->cleanup.func = close_file;
 	file->cleanup.arg = file;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &file->cleanup);

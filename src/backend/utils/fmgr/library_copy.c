@@ -28,6 +28,7 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
+#include "storage/high_fd.h"
 
 /* What dl_iterate_phdr() passes to match_address() */
 typedef struct AddressSearch
@@ -139,8 +140,10 @@ write_temporary_file(const char *directory, void *data, size_t size)
 	int			fd = mkostemp(name, O_CLOEXEC);
 	int			save_errno;
 
-	if (fd < 0 || (unlink(name) == 0 && pg_pwritev_with_retry(fd, &contents, 1, 0) >= 0))
-		return fd;
+	if (fd < 0)
+		return -1;
+	if (unlink(name) == 0 && pg_pwritev_with_retry(fd, &contents, 1, 0) >= 0)
+		return MoveDescriptorHigh(fd, 0);
 
 	save_errno = errno;
 	close(fd);

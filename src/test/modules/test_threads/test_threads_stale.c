@@ -45,7 +45,7 @@ has_mark(void *volatile start, size_t size, uint64 mark)
 	int			run = 0;
 
 	for (size_t i = 0; i < size / sizeof(uint64) && run < MARK_WORDS; i++)
-		run = (words[i] == mark) ? run + 1 : 0;
+		run = (words[i] == mark) ? run + 1 : 0; /* NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 	return run == MARK_WORDS;
 }
 

@@ -111,7 +111,7 @@ is(untrusted($two, 'wait == $_SHARED{child} && $? >> 8'),
 my $timed = 'require POSIX; require Time::HiRes; pipe my $r, my $w; my $rings;
 			 local $SIG{ALRM} = sub { die "rang\n" unless $rings++ };';
 foreach my $code (
-	'alarm 1; sleep 1000',
+	'alarm 1; sleep 1000 while 1',
 	'Time::HiRes::ualarm(1000); 1 while 1',
 	'Time::HiRes::setitimer(Time::HiRes::ITIMER_REAL(), 0.01, 0.01); <$r>',
 	'POSIX::sigaction(POSIX::SIGALRM(), POSIX::SigAction->new($SIG{ALRM})) or die;
