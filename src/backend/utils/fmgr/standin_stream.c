@@ -36,8 +36,16 @@
 #include "utils/session_malloc.h"
 #include "utils/thread_libc.h"
 
-/* glibc's other name for the function that we replace */
-extern int	_IO_fclose(FILE *stream);
+/*
+ * Another name for the function that we replace.  ThreadSanitizer must see the
+ * call, or it takes the descriptor's next use for a race.
+ */
+#ifdef __SANITIZE_THREAD__
+#define real_fclose		__interceptor_fclose
+#else
+#define real_fclose		_IO_fclose
+#endif
+extern int	real_fclose(FILE *stream);
 
 typedef struct InstanceStream
 {
@@ -132,7 +140,7 @@ fclose(FILE *stream)
 			result = fflush(stream);
 		session_close_hook(fd);
 	}
-	return _IO_fclose(stream) == 0 ? result : EOF;
+	return real_fclose(stream) == 0 ? result : EOF;
 }
 
 static int

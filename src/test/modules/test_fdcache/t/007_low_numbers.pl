@@ -63,10 +63,17 @@ start_with_limit(4096);
 my @sessions = busy_session();
 my $before = low_files($sessions[0]);
 
+# A background thread has a low number for a moment whenever it opens a file.
+sub takes_no_more
+{
+	return wait_until('the low numbers are free',
+		sub { low_files($sessions[0]) <= $before });
+}
+
 push @sessions, map { busy_session() } 1 .. 20;
-is(scalar low_files($sessions[0]), $before, 'sessions take no low numbers');
+ok(takes_no_more(), 'sessions take no low numbers');
 is($sessions[1]->query('SELECT count(*) FROM parts'), 21, 'many tables are read');
-is(scalar low_files($sessions[0]), $before, 'and their files take none');
+ok(takes_no_more(), 'and their files take none');
 $node->stop;
 
 # Here the high numbers are too few, and must not be all that the server uses.
