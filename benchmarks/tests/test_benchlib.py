@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import re
 import subprocess
 import sys
@@ -212,6 +213,35 @@ class MemoryTest(unittest.TestCase):
                     (process / "status").write_text("VmPTE:\t  8 kB\n")
             self.assertCountEqual(memory.family(10, Path(directory)), [10, 11, 12, 13])
             self.assertEqual(memory.kilobytes(10, Path(directory)), 324)
+            self.assertEqual(memory.private_kilobytes(10, Path(directory)), 45)
+
+    def test_peak_between_samples_leaves_out_shared_memory(self) -> None:
+        def show(mark: int, private: int, shared: int) -> None:
+            (process / "smaps_rollup").write_text(f"Pss_Anon: {private - 30} kB\n")
+            (process / "new").write_text(
+                f"VmHWM: {mark} kB\nRssAnon: {private} kB\nRssFile: 50 kB\n"
+                f"RssShmem: {shared} kB\nVmPTE: 8 kB\n"
+            )
+            (process / "new").replace(process / "status")
+
+        with tempfile.TemporaryDirectory() as directory:
+            process = Path(directory, "10")
+            process.mkdir()
+            (process / "stat").write_text("10 (a) S 1 0")
+            show(mark=350, private=100, shared=200)
+            peak = memory.private_peak(
+                10, lambda: show(mark=5000, private=120, shared=950), Path(directory)
+            )
+        self.assertEqual(peak, 5000 - 950 - 50 - 30 + 8)
+
+    def test_peak_of_a_real_process_forgets_an_earlier_one(self) -> None:
+        def use(megabytes: int) -> int:
+            return len(b"x" * (megabytes * 2**20))
+
+        use(100)
+        before = memory.private_kilobytes(os.getpid())
+        peak = memory.private_peak(os.getpid(), lambda: use(40))
+        self.assertAlmostEqual((peak - before) / 1024, 40, delta=8)
 
     def test_settling_time(self) -> None:
         readings = [(0.0, 900), (1.0, 400), (2.0, 105), (3.0, 100)]
