@@ -37,6 +37,7 @@ extern void InitBlockPool(void);
 extern void AttachToBlockPool(void);
 extern void DetachFromBlockPool(void);
 extern bool TrimBlockPool(void);
+extern void ReleasePooledMemory(void);
 extern size_t BlockPoolBytesInUse(void);
 
 extern void *BlockPoolAlloc(size_t size);
@@ -60,6 +61,7 @@ extern void BlockPoolFree(void *block, size_t size);
 #define AttachToBlockPool()		((void) 0)
 #define DetachFromBlockPool()	((void) 0)
 #define TrimBlockPool()			false
+#define ReleasePooledMemory()	((void) 0)
 #define BlockPoolBytesInUse()	((size_t) 0)
 
 #define block_alloc(size)						context_malloc(size)

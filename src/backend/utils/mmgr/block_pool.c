@@ -4,19 +4,22 @@
  *	  Recycling the blocks of all threads' memory contexts.
  *
  * malloc() serves threads badly.  It grows and shrinks its heaps with system
- * calls that lock the whole address space and interrupt every core, and it
- * keeps a thread to one heap, which has gone cold by the thread's next turn.
+ * calls that lock the whole address space and interrupt every core.  It keeps a
+ * thread to one heap, which has gone cold by the thread's next turn, and it mixes
+ * the lasting blocks of sessions that will end at different times.
  *
- * Here a freed block goes on a stack that belongs to the CPU, one for each
- * class of sizes.  The next query on that CPU, of whichever session, finds it
- * in the processor's cache.  The background writer gives back what has lain
- * unused for a second.  New blocks come from block_segment.c.
+ * The pool serves a steady load with no system call and no mutex, and in little
+ * more memory than processes would take.  This file sorts blocks by size:
  *
- * A thread can be preempted or moved while it uses a CPU's stacks, so they have
- * a lock.  No one waits for it: a thread that finds it taken goes elsewhere.
+ *	block_piece.c	under 4 kB: pieces of pages that belong to the thread
+ *	block_stack.c	up to 512 kB: free blocks wait on stacks of the CPU
+ *	block_segment.c	where the stacks get blocks, and give them back
+ *	block_large.c	above that: a mapping each, of which the CPU keeps some
+ *	block_mapping.c	the system calls
+ *	block_trim.c	how much may lie unused, and for how long
  *
- * A block on a stack names its last owner, and is cleared if another takes it;
- * see clear_memory.c.  What is free in a segment is always clear.
+ * A block must be freed by the thread that allocated it.  Nothing in these files
+ * reports errors, since that takes memory.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -31,343 +34,133 @@
 
 #ifdef USE_BLOCK_POOL
 
-#include <sched.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
-#include "port/atomics.h"
-#include "port/pg_bitutils.h"
-#include "portability/instr_time.h"
+#include "utils/block_internal.h"
 #include "utils/block_sanitizer.h"
-#include "utils/block_segment.h"
 #include "utils/clear_memory.h"
+#include "utils/heap_usage.h"
 #include "utils/memutils.h"
 
-/*
- * Classes are 1 to 8 granules, and then four to each doubling.  Larger blocks
- * are left to malloc(), which can resize them without a copy; filling one takes
- * far longer than mapping it.
- */
-#define NUM_CLASSES			60
-#define MAX_POOLED_BLOCK	((size_t) 64 * 1024 * 1024)
+#define MAX_PIECE	(BLOCK_PAGE - BLOCK_GRANULE)
 
-/* The most that a CPU keeps, in blocks from segments and in larger ones */
-#define SMALL_BUDGET		((size_t) 32 * 1024 * 1024)
-#define LARGE_BUDGET		((size_t) 256 * 1024 * 1024)
-
-#define TRIM_INTERVAL_MS	1000
-
-/* With no more than this on the stacks, the background writer may hibernate. */
-#define NEGLIGIBLE_BYTES	((size_t) 4 * 1024 * 1024)
-
-typedef struct FreeBlock
-{
-	struct FreeBlock *next;
-	MemoryOwner owner;
-} FreeBlock;
-
-typedef struct BlockStack
-{
-	FreeBlock  *top;
-	uint32		depth;
-	uint32		unused;			/* least depth since the last trim */
-} BlockStack;
-
-typedef struct CpuBlocks
-{
-	pg_atomic_flag lock;
-	size_t		bytes[2];		/* on the stacks: small, large */
-	BlockStack	stacks[NUM_CLASSES];
-}			pg_attribute_aligned(PG_CACHE_LINE_SIZE)
-CpuBlocks;
-
-static static_singleton CpuBlocks *cpus;
-static static_singleton unsigned int ncpus;
+static_singleton unsigned int BlockPoolCpus;
 
 session_local bool UsingBlockPool = false;
 
-/* In the background writer */
-static session_local instr_time last_trim;
-static session_local bool more_to_trim;
-
-static inline bool
-is_pooled(size_t size)
-{
-	return SanitizerPaddedSize(size) <= MAX_POOLED_BLOCK;
-}
-
-static inline int
-class_of(size_t size)
-{
-	uint32		last = (SanitizerPaddedSize(size) - 1) / BLOCK_GRANULE;
-	int			shift;
-
-	Assert(size > 0 && is_pooled(size));
-	if (last < 8)
-		return last;
-	shift = pg_leftmost_one_pos32(last) - 2;
-	return 4 * shift + (last >> shift);
-}
-
-static inline size_t
-size_of(int class)
-{
-	if (class < 8)
-		return (class + 1) * BLOCK_GRANULE;
-	return ((class % 4 + 5) * BLOCK_GRANULE) << (class / 4 - 1);
-}
-
-static inline bool
-is_large(size_t size)
-{
-	return size > MAX_SEGMENT_BLOCK;
-}
-
-static inline unsigned int
-current_cpu(void)
-{
-	unsigned int cpu = sched_getcpu();
-
-	return likely(cpu < ncpus) ? cpu : cpu % ncpus;
-}
-
 /*
- * Clear a free block that only this thread can reach.
+ * How much does the pool set aside for a block of this size?
  */
-static pg_noinline void
-clear_block(void *block, size_t size)
-{
-	SanitizerPermit(block, size);
-	ClearMemory(block, size);
-	SanitizerForbid(block, size);
-}
-
-/*
- * Give a block back to its segment, or a large one to the kernel.
- */
-static void
-release_block(void *block, size_t size)
-{
-	if (!is_large(size))
-		clear_block(block, size);
-	ReleaseBlock(block, size);
-}
-
-pg_attribute_unsanitized()
-static inline void *
-pop_block(CpuBlocks *cpu, int class, size_t size)
-{
-	BlockStack *stack = &cpu->stacks[class];
-	FreeBlock  *block;
-
-	if (!pg_atomic_test_set_flag(&cpu->lock))
-		return NULL;
-	block = stack->top;
-	if (block != NULL)
-	{
-		stack->top = block->next;
-		stack->depth--;
-		stack->unused = Min(stack->unused, stack->depth);
-		cpu->bytes[is_large(size)] -= size;
-	}
-	pg_atomic_clear_flag(&cpu->lock);
-
-	if (block != NULL)
-	{
-		MemoryOwner owner = block->owner;
-
-		SanitizerNewOwner(block, size);
-		if (unlikely(!IsMyMemory(&owner)))
-			clear_block(block, size);
-	}
-	return block;
-}
-
-pg_attribute_unsanitized()
-static inline bool
-push_block(CpuBlocks *cpu, int class, size_t size, FreeBlock *block)
-{
-	BlockStack *stack = &cpu->stacks[class];
-	size_t	   *bytes = &cpu->bytes[is_large(size)];
-	bool		fits;
-
-	if (!pg_atomic_test_set_flag(&cpu->lock))
-		return false;
-	fits = *bytes + size <= (is_large(size) ? LARGE_BUDGET : SMALL_BUDGET);
-	if (fits)
-	{
-		Assert(block != stack->top);
-		block->next = stack->top;
-		block->owner = MyMemoryOwner;
-		stack->top = block;
-		stack->depth++;
-		*bytes += size;
-	}
-	pg_atomic_clear_flag(&cpu->lock);
-	return fits;
-}
-
-/*
- * Release the blocks of a class that have not been needed since the last call,
- * or all of them.  Returns the bytes that stay; many, if we could not look.
- */
-pg_attribute_unsanitized()
 static size_t
-trim_stack(CpuBlocks *cpu, int class, bool all)
+rounded_size(size_t size)
 {
-	BlockStack *stack = &cpu->stacks[class];
-	size_t		size = size_of(class);
-	FreeBlock  *block = NULL;
-	FreeBlock **link = &stack->top;
-	uint32		count;
-	uint32		kept;
-
-	if (!pg_atomic_test_set_flag(&cpu->lock))
-		return SMALL_BUDGET;
-	count = all ? stack->depth : stack->unused;
-	kept = stack->depth - count;
-	if (count > 0)
-	{
-		/* Those are at the bottom. */
-		for (uint32 i = 0; i < kept; i++)
-			link = &(*link)->next;
-		block = *link;
-		*link = NULL;
-		cpu->bytes[is_large(size)] -= count * size;
-	}
-	stack->depth = stack->unused = kept;
-	pg_atomic_clear_flag(&cpu->lock);
-
-	while (block != NULL)
-	{
-		FreeBlock  *next = block->next;
-
-		SanitizerNewOwner(block, size);
-		release_block(block, size);
-		block = next;
-	}
-	return kept * size;
-}
-
-static size_t
-trim_stacks(bool all)
-{
-	size_t		kept = 0;
-
-	for (unsigned int i = 0; i < ncpus; i++)
-	{
-		for (int class = 0; class < NUM_CLASSES; class++)
-			kept += trim_stack(&cpus[i], class, all);
-	}
-	return kept;
-}
-
-static pg_noinline void *
-get_new_block(unsigned int here, int class, size_t size)
-{
-	void	   *block = NULL;
-
-	/*
-	 * Try the next CPU, which stands in while this one's lock is taken.  For
-	 * a large block try all, or a session would leave its sort's memory on
-	 * each CPU that it visits.
-	 */
-	for (unsigned int i = 1; i < (is_large(size) ? ncpus : 2) && block == NULL; i++)
-		block = pop_block(&cpus[(here + i) % ncpus], class, size);
-
-	if (block == NULL)
-		block = AcquireBlock(size);
-	if (block == NULL)
-	{
-		trim_stacks(true);
-		block = AcquireBlock(size);
-	}
-	return block;
-}
-
-static pg_noinline void
-put_block_elsewhere(unsigned int here, int class, size_t size, void *block)
-{
-	if (!push_block(&cpus[(here + 1) % ncpus], class, size, block))
-		release_block(block, size);
+	size = SanitizerPaddedSize(size);
+	if (size <= MAX_PIECE)
+		return TYPEALIGN(BLOCK_GRANULE, size);
+	if (size > MAX_SEGMENT_BLOCK)
+		return TYPEALIGN(getpagesize(), size);
+	(void) BlockClassFor(&size);
+	return size;
 }
 
 /*
- * malloc() or realloc() for a block that is too large for the pool.
+ * Get a block, or NULL.  A growing one is being resized, so it will probably be
+ * resized again, and its end may never be touched.
  */
-static pg_noinline void *
-resize_unpooled(void *old, size_t size)
+static pg_attribute_always_inline void *
+alloc_block(size_t size, bool growing)
 {
-	void	   *block = context_realloc(old, size);
+	size_t		rounded = SanitizerPaddedSize(size);
+	void	   *block;
 
-	if (block == NULL)
+	Assert(size > 0);
+	if (rounded <= MAX_PIECE)
 	{
-		trim_stacks(true);
-		block = context_realloc(old, size);
+		rounded = TYPEALIGN(BLOCK_GRANULE, rounded);
+		block = AllocPiece(rounded);
+	}
+	else if (likely(rounded <= MAX_SEGMENT_BLOCK))
+	{
+		int			class = BlockClassFor(&rounded);
+
+		block = AllocStackedBlock(class, rounded, growing);
+	}
+	else
+	{
+		rounded = rounded_size(size);
+		block = AllocLargeBlock(rounded, growing);
+	}
+
+	if (likely(block != NULL))
+	{
+		SanitizerPermit(block, size);
+		ContextBytesHeld += rounded;
 	}
 	return block;
 }
 
+/*
+ * Get a block, or NULL if the system has no memory for it.
+ */
 void *
 BlockPoolAlloc(size_t size)
 {
-	unsigned int here;
-	int			class;
-	size_t		capacity;
-	void	   *block;
-
-	if (unlikely(!is_pooled(size)))
-		return resize_unpooled(NULL, size);
-
-	here = current_cpu();
-	class = class_of(size);
-	capacity = size_of(class);
-	block = pop_block(&cpus[here], class, capacity);
-	if (unlikely(block == NULL) && (block = get_new_block(here, class, capacity)) == NULL)
-		return NULL;
-
-	SanitizerPermit(block, size);
-	ContextBytesHeld += capacity;
-	return block;
+	return alloc_block(size, false);
 }
 
+/*
+ * Free a block, given the size that it was last asked to have.
+ */
 void
 BlockPoolFree(void *block, size_t size)
 {
-	unsigned int here;
-	int			class;
+	size_t		rounded = SanitizerPaddedSize(size);
 
-	if (unlikely(!is_pooled(size)))
-	{
-		context_free(block);
-		return;
-	}
-
-	here = current_cpu();
-	class = class_of(size);
-	size = size_of(class);
-	Assert(BlockHasSize(block, size));
 	SanitizerForbid(block, size);
-	ContextBytesHeld -= size;
-	if (unlikely(!push_block(&cpus[here], class, size, block)))
-		put_block_elsewhere(here, class, size, block);
+	if (rounded <= MAX_PIECE)
+	{
+		rounded = TYPEALIGN(BLOCK_GRANULE, rounded);
+		ContextBytesHeld -= rounded;
+		FreePiece(block, rounded);
+	}
+	else if (likely(rounded <= MAX_SEGMENT_BLOCK))
+	{
+		int			class = BlockClassFor(&rounded);
+
+		ContextBytesHeld -= rounded;
+		FreeStackedBlock(block, class, rounded);
+	}
+	else
+	{
+		rounded = rounded_size(size);
+		ContextBytesHeld -= rounded;
+		FreeLargeBlock(block, rounded);
+	}
 }
 
+/*
+ * Resize a block, which may move it.  After NULL, the old one is as it was.
+ */
 void *
 BlockPoolRealloc(void *old, size_t old_size, size_t size)
 {
-	void	   *block;
+	size_t		old_rounded = rounded_size(old_size);
+	size_t		rounded = rounded_size(size);
+	void	   *block = NULL;
 
-	if (!is_pooled(Min(old_size, size)))
-		return resize_unpooled(old, size);
-	if (is_pooled(Max(old_size, size)) && class_of(old_size) == class_of(size))
-	{
-		SanitizerForbid(old, old_size);
-		SanitizerPermit(old, size);
-		return old;
-	}
+	if (rounded == old_rounded)
+		block = old;
+	else if (Min(old_rounded, rounded) > MAX_SEGMENT_BLOCK)
+		block = ResizeLargeBlock(old, old_rounded, rounded);
 
-	block = BlockPoolAlloc(size);
 	if (block != NULL)
+	{
+		SanitizerForbid(block, rounded);
+		SanitizerPermit(block, size);
+		ContextBytesHeld += rounded - old_rounded;
+	}
+	else if ((block = alloc_block(size, true)) != NULL)
 	{
 		memcpy(block, old, Min(old_size, size));
 		BlockPoolFree(old, old_size);
@@ -381,16 +174,15 @@ BlockPoolRealloc(void *old, size_t old_size, size_t size)
 void
 InitBlockPool(void)
 {
-	if (cpus != NULL)
+	if (BlockPoolCpus != 0)
 		return;
 
-	Assert(size_of(NUM_CLASSES - 1) == MAX_POOLED_BLOCK);
-	ncpus = get_nprocs_conf();
-	cpus = MemoryContextAllocAligned(TopMemoryContext, ncpus * sizeof(CpuBlocks),
-									 PG_CACHE_LINE_SIZE, MCXT_ALLOC_ZERO);
-	for (unsigned int i = 0; i < ncpus; i++)
-		pg_atomic_init_flag(&cpus[i].lock);
+	BlockPoolCpus = get_nprocs_conf();
+	InitBlockStacks();
 	InitBlockSegments();
+	InitLargeBlocks();
+	InitBlockTrim();
+	InitHeapTrim();
 }
 
 /*
@@ -399,7 +191,7 @@ InitBlockPool(void)
 void
 AttachToBlockPool(void)
 {
-	Assert(cpus != NULL && TopMemoryContext == NULL);
+	Assert(BlockPoolCpus != 0 && TopMemoryContext == NULL);
 	BecomeSoleMemoryOwner();
 
 #ifdef SANITIZE_BLOCKS
@@ -416,53 +208,24 @@ AttachToBlockPool(void)
 void
 DetachFromBlockPool(void)
 {
-	if (UsingBlockPool && ContextBytesHeld != 0)
+	if (!UsingBlockPool)
+		return;
+
+	if (ContextBytesHeld != 0)
 		SanitizerReportLeakedBlocks();
+	SweepPieces();
+	TrimHeapAtThreadExit();
 }
 
 /*
- * How much of the pool do all threads' contexts hold?  This is for finding
- * leaks, and is exact only while nothing else is happening.
+ * How much of the pool do all threads hold?  This is for finding leaks, and is
+ * exact only while nothing else is happening.
  */
-pg_attribute_unsanitized()
 size_t
 BlockPoolBytesInUse(void)
 {
-	size_t		bytes = AcquiredBlockBytes();
-
-	for (unsigned int i = 0; i < ncpus; i++)
-		bytes -= cpus[i].bytes[false] + cpus[i].bytes[true];
-	return bytes;
-}
-
-/*
- * Give back memory that is not being used.  Returns true if the caller should
- * call again soon.
- */
-bool
-TrimBlockPool(void)
-{
-	instr_time	now;
-	instr_time	elapsed;
-	bool		had_more = more_to_trim;
-
-	if (!UsingBlockPool)
-		return false;
-
-	INSTR_TIME_SET_CURRENT(now);
-	elapsed = now;
-	INSTR_TIME_SUBTRACT(elapsed, last_trim);
-	if (INSTR_TIME_GET_MILLISEC(elapsed) < TRIM_INTERVAL_MS)
-		return more_to_trim;
-	last_trim = now;
-
-	more_to_trim = trim_stacks(false) > NEGLIGIBLE_BYTES;
-	TrimBlockSegments();
-
-	/* A peak has passed, and will have left malloc() with free memory too. */
-	if (had_more && !more_to_trim)
-		malloc_trim(0);
-	return more_to_trim;
+	return AcquiredBlockBytes() - StackedBytes(0) - MySparePieceBytes() +
+		MappedLargeBytes() - SpareLargeBytes() - MyLargeExcess();
 }
 
 #endif							/* USE_BLOCK_POOL */

@@ -1,17 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * block_segment.c
- *	  Carving blocks out of huge pages, and giving memory back.
+ *	  Carving blocks of moderate size out of larger mappings.
  *
  * A segment is a mapping with the size and alignment of a huge page, shared by
- * all threads.  It is divided by the buddy method: a free piece is a power of
- * two in size and aligned to that, and merges with its other half when both
- * are free.  A block takes the front of a piece and leaves the rest free.
+ * all threads.  Its header has a bitmap of the free granules.  A block takes the
+ * first run that holds it, in the segment that has the least room for one, so that
+ * emptier segments get the chance to drain.  An empty segment is unmapped at once,
+ * and the free pages of the others are discarded when they have lain unused.
  *
- * One mutex protects all segments.  It is not held while mapping or unmapping,
- * and block_pool.c keeps a steady load from coming here at all.
- *
- * Nothing here reports errors, since that takes memory.
+ * segment_lock protects all segments and this file's variables.  It is not held
+ * during a system call, and the stacks keep a steady load from coming here at all.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -31,30 +30,44 @@
 #include <unistd.h>
 
 #include "lib/ilist.h"
-#include "port/atomics.h"
-#include "port/pg_bitutils.h"
-#include "storage/pg_shmem.h"
+#include "utils/block_internal.h"
 #include "utils/block_sanitizer.h"
-#include "utils/block_segment.h"
 
-/* A piece of order n has 2^n granules. */
-#define NUM_ORDERS			11
-#define SEGMENT_GRANULES	(1 << NUM_ORDERS)
-#define SEGMENT_SIZE		(SEGMENT_GRANULES * BLOCK_GRANULE)
+#define SEGMENT_SIZE		MEGABYTES(2)
+#define SEGMENT_GRANULES	((int) (SEGMENT_SIZE / BLOCK_GRANULE))
+#define MAP_WORDS			(SEGMENT_GRANULES / 64)
 
-/* A huge page is split to give back this much, and restored below half of it. */
-#define SPARSE_GRANULES		(SEGMENT_GRANULES / 4)
+/* Free pages are discarded once they add this fraction to what is in use. */
+#define WASTE_DIVISOR		16
+
+/*
+ * In a huge page, memory is resident whether it is touched or not.  So those are
+ * only for blocks that are small, or likely to be filled.
+ */
+typedef enum SegmentKind
+{
+	SEGMENT_PAGES,				/* contexts' first few blocks, in whole pages */
+	SEGMENT_BULK,				/* for sessions that are filling megabytes */
+	SEGMENT_PLAIN,				/* all others, with no huge page */
+} SegmentKind;
+
+#define NUM_SEGMENT_KINDS	(SEGMENT_PLAIN + 1)
+
+#define MAX_PAGES_BLOCK		KILOBYTES(32)
+#define MAX_BULK_BLOCK		KILOBYTES(64)
 
 typedef struct PoolSegment
 {
-	dlist_node	link;			/* in segments */
+	dlist_node	room_link;		/* in with_room, unless max_class is -1 */
+	dlist_node	trim_link;		/* in to_trim, or detached */
+	SegmentKind kind;
+	int			max_class;		/* no larger class fits, and this one may not */
 	int			nfree;			/* free granules */
-	int			ndirty;			/* how many of those may be resident */
-	bool		active;			/* used since the last trim? */
-	bool		sparse;			/* has the kernel been given parts back? */
-
-	/* For the first granule of a free piece, its order plus 1; otherwise 0 */
-	uint8		free_order[SEGMENT_GRANULES];
+	int			ndirty;			/* at most so many of those are resident */
+	bool		active;			/* has it given a block since the last trim? */
+	bool		sparse;			/* has the kernel been told not to fill it? */
+	bool		trimming;		/* if so, it gives no blocks and is on no list */
+	uint64		free_map[MAP_WORDS];
 
 #ifdef USE_ASSERT_CHECKING
 	/* For the first granule of a block, its length */
@@ -62,20 +75,20 @@ typedef struct PoolSegment
 #endif
 } PoolSegment;
 
-#define HEADER_GRANULES		((int) (TYPEALIGN(BLOCK_GRANULE, sizeof(PoolSegment)) / BLOCK_GRANULE))
+#define HEADER_GRANULES		((int) (TYPEALIGN(BLOCK_PAGE, sizeof(PoolSegment)) / BLOCK_GRANULE))
 #define USABLE_GRANULES		(SEGMENT_GRANULES - HEADER_GRANULES)
 
 static pg_global pthread_mutex_t segment_lock = PTHREAD_MUTEX_INITIALIZER;
-static pg_global dclist_head segments;
+static session_local bool have_segment_lock PG_USED_FOR_ASSERTS_ONLY;
 
-/* How many more calls of TrimBlockSegments() may find something to do */
-static pg_global pg_atomic_uint32 trims_due;
+/* The segments that have room, by kind and max_class */
+static pg_global dlist_head with_room[NUM_SEGMENT_KINDS][NUM_BLOCK_CLASSES];
 
-/* In blocks of any size that have not been released */
+/* The segments that a trim may have something to do for */
+static pg_global dclist_head to_trim;
+
+/* In blocks that have not been released */
 static pg_global size_t acquired_bytes;
-
-/* Free pieces of all segments, linked through their first bytes */
-static pg_global dlist_head free_pieces[NUM_ORDERS];
 
 static inline PoolSegment *
 segment_of(void *address)
@@ -98,12 +111,16 @@ address_of(PoolSegment *segment, int granule)
 static void
 lock_segments(void)
 {
+	Assert(!have_segment_lock);
 	pthread_mutex_lock(&segment_lock);
+	have_segment_lock = true;
 }
 
 static void
 unlock_segments(void)
 {
+	Assert(have_segment_lock);
+	have_segment_lock = false;
 	pthread_mutex_unlock(&segment_lock);
 }
 
@@ -117,319 +134,408 @@ InitBlockSegments(void)
 }
 
 /*
- * Ask for transparent huge pages, if their size is what we expect.  With larger
- * base pages, a huge one would commit hundreds of megabytes at a touch.
+ * Find the first granule from this one on that is free, or that is not.  Returns
+ * SEGMENT_GRANULES if there is none.
  */
-static void
-advise_huge_pages(void *start, size_t size)
+static int
+next_granule(const uint64 *map, int granule, bool is_free)
 {
-	if (huge_pages != HUGE_PAGES_OFF && getpagesize() == 4096)
-		(void) madvise(start, size, MADV_HUGEPAGE);
-}
+	for (uint64 mask = PG_UINT64_MAX << (granule % 64); granule < SEGMENT_GRANULES; mask = PG_UINT64_MAX)
+	{
+		uint64		word = (is_free ? map[granule / 64] : ~map[granule / 64]) & mask;
 
-static char *
-map_memory(size_t size)
-{
-	void	   *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
-							 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	return start == MAP_FAILED ? NULL : start;
+		granule -= granule % 64;
+		if (word != 0)
+			return granule + pg_rightmost_one_pos64(word);
+		granule += 64;
+	}
+	return SEGMENT_GRANULES;
 }
 
 /*
- * munmap() fails if it would split a mapping past vm.max_map_count.  The
- * addresses are then lost, but not the memory.
+ * Find the start of the run that this free granule is in.  The header is never
+ * free, so there is one.
+ */
+static int
+run_start(const uint64 *map, int granule)
+{
+	int			i = granule / 64;
+	uint64		used = ~map[i] & ~(PG_UINT64_MAX << (granule % 64));
+
+	while (used == 0)
+		used = ~map[--i];
+	return i * 64 + pg_leftmost_one_pos64(used) + 1;
+}
+
+/*
+ * Mark granules as free or as used, which none of them is yet.
  */
 static void
-unmap_memory(void *start, size_t size)
+mark_granules(PoolSegment *segment, int granule, int count, bool is_free)
 {
-	if (size > 0 && munmap(start, size) != 0)
-		(void) madvise(start, size, MADV_DONTNEED);
-}
+	Assert(have_segment_lock);
+	Assert(granule >= HEADER_GRANULES && granule + count <= SEGMENT_GRANULES);
+	Assert(next_granule(segment->free_map, granule, is_free) >= granule + count);
 
-/* Unmap a segment or a large block. */
-static void
-unmap_blocks(void *start, size_t size)
-{
-	SanitizerRemoveMapping(start, size);
-	unmap_memory(start, size);
-}
-
-static PoolSegment *
-map_segment(void)
-{
-	char	   *room = map_memory(2 * SEGMENT_SIZE);
-	char	   *start;
-
-	if (room == NULL)
-		return NULL;
-
-	/* Keep the highest fit, which may merge with the previous segment. */
-	start = (char *) segment_of(room + SEGMENT_SIZE);
-	unmap_memory(room, start - room);
-	unmap_memory(start + SEGMENT_SIZE, room + SEGMENT_SIZE - start);
-
-	advise_huge_pages(start, SEGMENT_SIZE);
-	SanitizerAddMapping(start, SEGMENT_SIZE);
-	SanitizerForbid(start + sizeof(PoolSegment), SEGMENT_SIZE - sizeof(PoolSegment));
-
-	/* Take the page fault before the lock. */
-	return memset(start, 0, sizeof(PoolSegment));
-}
-
-static void
-unlink_piece(PoolSegment *segment, int granule)
-{
-	segment->free_order[granule] = 0;
-	dlist_delete(address_of(segment, granule));
-	SanitizerForbid(address_of(segment, granule), sizeof(dlist_node));
-}
-
-static void
-free_piece(PoolSegment *segment, int granule, int order)
-{
-	/* The header is never free, so this stops short of the whole segment. */
-	while (segment->free_order[granule ^ (1 << order)] == order + 1)
-	{
-		unlink_piece(segment, granule ^ (1 << order));
-		granule &= ~(1 << order);
-		order++;
-	}
-	segment->free_order[granule] = order + 1;
-	SanitizerPermit(address_of(segment, granule), sizeof(dlist_node));
-	dlist_push_head(&free_pieces[order], address_of(segment, granule));
-}
-
-static void
-free_granules(PoolSegment *segment, int granule, int count)
-{
-	pg_atomic_write_u32(&trims_due, 2);
-	segment->nfree += count;
+	segment->nfree += is_free ? count : -count;
 	while (count > 0)
 	{
-		int			order = Min(pg_rightmost_one_pos32(granule),
-								pg_leftmost_one_pos32(count));
+		int			bits = Min(count, 64 - granule % 64);
 
-		free_piece(segment, granule, order);
-		granule += 1 << order;
-		count -= 1 << order;
+		segment->free_map[granule / 64] ^= (PG_UINT64_MAX >> (64 - bits)) << (granule % 64);
+		granule += bits;
+		count -= bits;
 	}
 }
 
 /*
- * Take a block from the smallest piece that holds it, if there is one.
+ * What is the largest class that fits in so many granules?  -1 if none does.
+ */
+static int
+class_within(int granules)
+{
+	size_t		room = Min(granules * BLOCK_GRANULE, MAX_SEGMENT_BLOCK);
+	size_t		size = room;
+	int			class = BlockClassFor(&size);
+
+	return size == room ? class : class - 1;
+}
+
+/*
+ * File a segment under the largest class that it may have room for.
+ */
+static void
+set_max_class(PoolSegment *segment, int class)
+{
+	Assert(have_segment_lock);
+	if (segment->max_class >= 0)
+		dlist_delete(&segment->room_link);
+	segment->max_class = class;
+	if (class >= 0)
+		dlist_push_head(&with_room[segment->kind][class], &segment->room_link);
+}
+
+/*
+ * Does a segment keep enough memory resident for nothing?
+ */
+static bool
+is_wasteful(const PoolSegment *segment)
+{
+	return segment->ndirty * WASTE_DIVISOR >= USABLE_GRANULES - segment->nfree &&
+		segment->ndirty * BLOCK_GRANULE >= BLOCK_PAGE;
+}
+
+/*
+ * Has a segment that lost its huge page filled up again?
+ */
+static bool
+is_refilled(const PoolSegment *segment)
+{
+	return segment->sparse && segment->kind != SEGMENT_PLAIN &&
+		segment->nfree < USABLE_GRANULES / (2 * WASTE_DIVISOR);
+}
+
+/*
+ * Put a segment on to_trim if it has come to need that, and say so.
+ */
+static bool
+consider_trim(PoolSegment *segment)
+{
+	Assert(have_segment_lock && !segment->trimming);
+	if (!dlist_node_is_detached(&segment->trim_link) || !(is_wasteful(segment) || is_refilled(segment)))
+		return false;
+	dclist_push_tail(&to_trim, &segment->trim_link);
+	return true;
+}
+
+/*
+ * Take a block from a segment.  If it has no room, return NULL, and file it under
+ * a smaller class.
  */
 static void *
-take_granules(int count)
+take_from_segment(PoolSegment *segment, int class)
 {
-	for (int order = pg_ceil_log2_32(count); order < NUM_ORDERS; order++)
+	int			count = (int) (BlockClassSize(class) / BLOCK_GRANULE);
+	int			longest = 0;
+	int			start;
+	int			end = 0;
+
+	Assert(have_segment_lock && !segment->trimming);
+	do
 	{
-		void	   *block;
-		PoolSegment *segment;
+		if ((start = next_granule(segment->free_map, end, true)) == SEGMENT_GRANULES)
+		{
+			set_max_class(segment, class_within(longest));
+			Assert(segment->max_class < class);
+			return NULL;
+		}
+		end = next_granule(segment->free_map, start, false);
+		longest = Max(longest, end - start);
+	} while (end - start < count);
 
-		if (dlist_is_empty(&free_pieces[order]))
-			continue;
-
-		block = dlist_head_node(&free_pieces[order]);
-		segment = segment_of(block);
-		unlink_piece(segment, granule_of(block));
-		segment->nfree -= 1 << order;
-		free_granules(segment, granule_of(block) + count, (1 << order) - count);
-		segment->ndirty = Min(segment->ndirty, segment->nfree);
-		segment->active = true;
-		acquired_bytes += count * BLOCK_GRANULE;
+	mark_granules(segment, start, count, false);
 #ifdef USE_ASSERT_CHECKING
-		segment->length[granule_of(block)] = count;
+	segment->length[start] = count;
 #endif
-		return block;
+	segment->ndirty = Min(segment->ndirty, segment->nfree);
+	segment->active = true;
+	(void) consider_trim(segment);
+	acquired_bytes += count * BLOCK_GRANULE;
+	return address_of(segment, start);
+}
+
+/*
+ * Take a block from any segment of this kind, or return NULL.
+ */
+static void *
+take_block(SegmentKind kind, int class)
+{
+	for (int i = class; i < NUM_BLOCK_CLASSES; i++)
+	{
+		dlist_head *list = &with_room[kind][i];
+
+		while (!dlist_is_empty(list))
+		{
+			void	   *block = take_from_segment(dlist_head_element(PoolSegment, room_link, list), class);
+
+			if (block != NULL)
+				return block;
+		}
 	}
 	return NULL;
 }
 
 /*
- * Add to the bytes that have been acquired, and return their total.
+ * Which kind of segment suits a block of this thread?
  */
-static size_t
-count_acquired(ssize_t change)
+static SegmentKind
+kind_for(size_t size, bool growing)
 {
-	size_t		total;
-
-	lock_segments();
-	total = (acquired_bytes += change);
-	unlock_segments();
-	return total;
-}
-
-size_t
-AcquiredBlockBytes(void)
-{
-	return count_acquired(0);
+	/* block_piece.c counts on a page being aligned, as it is among these. */
+	if (size <= MAX_PAGES_BLOCK && (size & (size - 1)) == 0)
+		return SEGMENT_PAGES;
+	if (size <= MAX_BULK_BLOCK && !growing && ContextBytesHeld >= SEGMENT_SIZE)
+		return SEGMENT_BULK;
+	return SEGMENT_PLAIN;
 }
 
 /*
- * Get a block, or NULL if the kernel has no memory for it.
+ * Map a segment that has no free granules yet, or return NULL.
+ */
+static PoolSegment *
+map_segment(SegmentKind kind)
+{
+	PoolSegment *segment = MapBlockMemory(SEGMENT_SIZE, SEGMENT_SIZE);
+
+	if (segment == NULL)
+		return NULL;
+	if (kind != SEGMENT_PLAIN)
+		AdviseHugePages(segment, SEGMENT_SIZE);
+	SanitizerForbid(segment + 1, SEGMENT_SIZE - sizeof(PoolSegment));
+
+	/* This takes the page fault before the lock. */
+	segment->kind = kind;
+	segment->max_class = -1;
+	segment->ndirty = USABLE_GRANULES;
+	return segment;
+}
+
+/*
+ * Get a cleared block, or NULL.  A segment is added only if "extend" is set.
  */
 void *
-AcquireBlock(size_t size)
+AcquireBlock(int class, bool growing, bool extend)
 {
-	int			count = size / BLOCK_GRANULE;
+	SegmentKind kind = kind_for(BlockClassSize(class), growing);
 	PoolSegment *segment;
 	void	   *block;
 
-	if (size > MAX_SEGMENT_BLOCK)
-	{
-		/*
-		 * A huge page would add too much to a smaller block that is half
-		 * used.
-		 */
-		block = map_memory(size);
-		if (block == NULL)
-			return NULL;
-		if (size >= 2 * SEGMENT_SIZE)
-			advise_huge_pages(block, size);
-		SanitizerAddMapping(block, size);
-		SanitizerForbid(block, size);
-		count_acquired(size);
-		return block;
-	}
-
 	lock_segments();
-	block = take_granules(count);
+	block = take_block(kind, class);
 	unlock_segments();
-	if (block != NULL || (segment = map_segment()) == NULL)
+	if (block != NULL || !extend || (segment = map_segment(kind)) == NULL)
 		return block;
 
 	lock_segments();
 
 	/* Many threads may have found the pool empty; one segment is enough. */
-	block = take_granules(count);
+	block = take_block(kind, class);
 	if (block == NULL)
 	{
-		dclist_push_tail(&segments, &segment->link);
-		segment->ndirty = USABLE_GRANULES;
-		free_granules(segment, HEADER_GRANULES, USABLE_GRANULES);
-		block = take_granules(count);
+		mark_granules(segment, HEADER_GRANULES, USABLE_GRANULES, true);
+		set_max_class(segment, NUM_BLOCK_CLASSES - 1);
+		block = take_from_segment(segment, class);
 		segment = NULL;
 	}
 	unlock_segments();
 
 	if (segment != NULL)
-		unmap_blocks(segment, SEGMENT_SIZE);
+		TruncateBlockMemory(segment, SEGMENT_SIZE, 0);
 	return block;
 }
 
-/* Step through a segment's free pieces, starting from granule 0. */
-static int
-next_piece(PoolSegment *segment, int granule)
+/*
+ * Note that a segment may have room for this class now, or unmap it if it is
+ * empty.  Releases the lock.
+ */
+static void
+file_and_unlock(PoolSegment *segment, int class)
 {
-	do
-		granule++;
-	while (granule < SEGMENT_GRANULES && segment->free_order[granule] == 0);
-	return granule < SEGMENT_GRANULES ? granule : 0;
+	Assert(have_segment_lock && !segment->trimming);
+	if (segment->nfree == USABLE_GRANULES)
+	{
+		set_max_class(segment, -1);
+		if (!dlist_node_is_detached(&segment->trim_link))
+			dclist_delete_from(&to_trim, &segment->trim_link);
+		unlock_segments();
+		TruncateBlockMemory(segment, SEGMENT_SIZE, 0);
+	}
+	else
+	{
+		bool		needs_trim = consider_trim(segment);
+
+		if (class > segment->max_class)
+			set_max_class(segment, class);
+		unlock_segments();
+		if (needs_trim)
+			RequestPoolTrim();
+	}
 }
 
+/*
+ * Give a block back to its segment.
+ */
 void
 ReleaseBlock(void *block, size_t size)
 {
 	PoolSegment *segment = segment_of(block);
-	bool		empty;
+	int			granule = granule_of(block);
+	int			count = (int) (size / BLOCK_GRANULE);
 
 	Assert(BlockHasSize(block, size));
-	if (size > MAX_SEGMENT_BLOCK)
-	{
-		unmap_blocks(block, size);
-		count_acquired(-size);
-		return;
-	}
-
 	lock_segments();
 #ifdef USE_ASSERT_CHECKING
-	segment->length[granule_of(block)] = 0;
+	segment->length[granule] = 0;
 #endif
-	free_granules(segment, granule_of(block), size / BLOCK_GRANULE);
-	segment->ndirty += size / BLOCK_GRANULE;
+	mark_granules(segment, granule, count, true);
+	segment->ndirty += count;
 	acquired_bytes -= size;
 
-	empty = (segment->nfree == USABLE_GRANULES);
-	if (empty)
-	{
-		for (int i = next_piece(segment, 0); i != 0; i = next_piece(segment, i))
-			unlink_piece(segment, i);
-		dclist_delete_from(&segments, &segment->link);
-	}
-	unlock_segments();
-
-	if (empty)
-		unmap_blocks(segment, SEGMENT_SIZE);
+	if (segment->trimming)
+		unlock_segments();
+	else
+		file_and_unlock(segment, class_within(next_granule(segment->free_map, granule, false) -
+											  run_start(segment->free_map, granule)));
 }
 
 /*
- * Give the kernel a segment's free pages, except those that link the pieces.
- * The lock is held, or a thread might be using them by then.
+ * How many bytes are in blocks that have not been released?
  */
-static void
-discard_free_pages(PoolSegment *segment)
+size_t
+AcquiredBlockBytes(void)
 {
-	size_t		page_size = getpagesize();
-
-	/* Otherwise khugepaged would fill the holes again. */
-	if (!segment->sparse)
-		(void) madvise(segment, SEGMENT_SIZE, MADV_NOHUGEPAGE);
-	segment->sparse = true;
-
-	for (int i = next_piece(segment, 0); i != 0; i = next_piece(segment, i))
-	{
-		size_t		size = BLOCK_GRANULE << (segment->free_order[i] - 1);
-
-		if (size >= 4 * page_size)
-			(void) madvise((char *) address_of(segment, i) + page_size,
-						   size - page_size, MADV_DONTNEED);
-	}
-	segment->ndirty = 0;
-}
-
-/*
- * An empty segment is unmapped at once, but a few blocks of sessions that
- * stay can keep many segments alive.  Shrink those from which nothing has been
- * taken since the last call.
- */
-void
-TrimBlockSegments(void)
-{
-	if (pg_atomic_read_u32(&trims_due) == 0)
-		return;
+	size_t		bytes;
 
 	lock_segments();
-	pg_atomic_fetch_sub_u32(&trims_due, 1);
-	for (int n = dclist_count(&segments); n > 0 && !dclist_is_empty(&segments); n--)
+	bytes = acquired_bytes;
+	unlock_segments();
+	return bytes;
+}
+
+/*
+ * Give the kernel the pages that are all free in this copy of a segment's map.
+ */
+static void
+discard_free_pages(PoolSegment *segment, const uint64 *map)
+{
+	size_t		page_size = getpagesize();
+	int			start;
+	int			end = 0;
+
+	while ((start = next_granule(map, end, true)) < SEGMENT_GRANULES)
 	{
-		/* Rotating the list lets us drop the lock between segments. */
-		PoolSegment *segment = dclist_head_element(PoolSegment, link, &segments);
+		char	   *first = (char *) TYPEALIGN(page_size, address_of(segment, start));
+		char	   *last;
 
-		dclist_move_tail(&segments, &segment->link);
+		end = next_granule(map, start, false);
+		last = (char *) TYPEALIGN_DOWN(page_size, address_of(segment, end));
+		if (first < last)
+			(void) madvise(first, last - first, MADV_DONTNEED);
+	}
+}
 
-		if (!segment->active && segment->ndirty >= SPARSE_GRANULES)
-			discard_free_pages(segment);
-		else if (segment->sparse && segment->nfree < SPARSE_GRANULES / 2)
+/*
+ * Discard a segment's free pages, or let it have a huge page again.  It gives no
+ * blocks meanwhile, so what is free stays free.  Releases the lock.
+ */
+static void
+trim_and_unlock(PoolSegment *segment, bool discard)
+{
+	uint64		map[MAP_WORDS];
+	bool		was_sparse = segment->sparse;
+
+	Assert(have_segment_lock && dlist_node_is_detached(&segment->trim_link));
+	set_max_class(segment, -1);
+	segment->trimming = true;
+	segment->sparse = discard;
+	if (discard)
+		segment->ndirty = 0;
+	memcpy(map, segment->free_map, sizeof(map));
+	unlock_segments();
+
+	/* Without the advice, khugepaged would fill the holes again. */
+	if (discard && !was_sparse)
+		(void) madvise(segment, SEGMENT_SIZE, MADV_NOHUGEPAGE);
+	if (discard)
+		discard_free_pages(segment, map);
+	else
+		AdviseHugePages(segment, SEGMENT_SIZE);
+
+	lock_segments();
+	segment->trimming = false;
+	file_and_unlock(segment, class_within(segment->nfree));
+}
+
+/*
+ * A few blocks can keep many segments alive.  Shrink those that have given no
+ * block since the last call, or all.  Returns true if some are left for later.
+ */
+bool
+TrimBlockSegments(bool all)
+{
+	bool		more;
+
+	lock_segments();
+	for (uint32 n = dclist_count(&to_trim); n > 0 && !dclist_is_empty(&to_trim); n--)
+	{
+		PoolSegment *segment = dclist_head_element(PoolSegment, trim_link, &to_trim);
+
+		dclist_delete_from_thoroughly(&to_trim, &segment->trim_link);
+		if (is_refilled(segment))
+			trim_and_unlock(segment, false);
+		else if (is_wasteful(segment) && (all || !segment->active))
+			trim_and_unlock(segment, true);
+		else
 		{
-			advise_huge_pages(segment, SEGMENT_SIZE);
-			segment->sparse = false;
+			segment->active = false;
+			(void) consider_trim(segment);
+			unlock_segments();
 		}
-		segment->active = false;
-
-		unlock_segments();
 		lock_segments();
 	}
+	more = !dclist_is_empty(&to_trim);
 	unlock_segments();
+	return more;
 }
 
 #ifdef USE_ASSERT_CHECKING
+/*
+ * Is this a block that has been acquired with this size?
+ */
 pg_attribute_unsanitized()
 bool
 BlockHasSize(void *block, size_t size)
 {
-	if (size > MAX_SEGMENT_BLOCK)
-		return (uintptr_t) block % getpagesize() == 0;
 	return (uintptr_t) block % BLOCK_GRANULE == 0 &&
 		segment_of(block)->length[granule_of(block)] == size / BLOCK_GRANULE;
 }

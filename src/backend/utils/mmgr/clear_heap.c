@@ -23,11 +23,9 @@
  */
 #include "postgres.h"
 
-#include "utils/block_pool.h"
-#include "utils/block_sanitizer.h"
+#include "utils/heap_usage.h"
 
-/* Valgrind and the sanitizers need to see these calls for themselves. */
-#if defined(USE_BLOCK_POOL) && !defined(SANITIZE_BLOCKS)
+#ifdef USE_HEAP_HOOKS
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -54,7 +52,7 @@ static static_singleton void (*next_free) (void *) = __libc_free;
 static static_singleton void *(*next_realloc) (void *, size_t) = __libc_realloc;
 
 /* Are they glibc's? */
-static static_singleton bool heap_is_glibcs;
+static_singleton bool HeapIsGlibcs;
 
 /* What glibc keeps in the second word of a block in a thread's cache, or 0 */
 static static_singleton uintptr_t freed_mark;
@@ -75,8 +73,8 @@ is_in_glibc(void *function)
 /*
  * Return the definition that a call would reach if it were not for ours.
  */
-static void *
-find_next_function(const char *name)
+void *
+FindHiddenHeapFunction(const char *name)
 {
 	void	   *function = dlsym(RTLD_NEXT, name);
 
@@ -96,12 +94,12 @@ find_next_functions(void)
 {
 	uintptr_t  *probe;
 
-	next_free = find_next_function("free");
-	next_realloc = find_next_function("realloc");
-	heap_is_glibcs = is_in_glibc(next_free);
+	next_free = FindHiddenHeapFunction("free");
+	next_realloc = FindHiddenHeapFunction("realloc");
+	HeapIsGlibcs = is_in_glibc(next_free);
 
 	/* The mark is drawn at random for each process. */
-	if (heap_is_glibcs && (probe = calloc(2, sizeof(uintptr_t))) != NULL)
+	if (HeapIsGlibcs && (probe = calloc(2, sizeof(uintptr_t))) != NULL)
 	{
 		next_free(probe);
 		freed_mark = probe[1];
@@ -123,10 +121,19 @@ leave_to_glibc(const void *block)
 {
 	const uintptr_t *words = block;
 
-	return heap_is_glibcs &&
+	return HeapIsGlibcs &&
 		((uintptr_t) block % (2 * sizeof(uintptr_t)) != 0 ||
 		 (words[-1] & GLIBC_MAPPED_FLAG) != 0 ||
 		 (freed_mark != 0 && words[1] == freed_mark));
+}
+
+/*
+ * How large is a block that is not null?  A misaligned one is not looked at.
+ */
+static inline size_t
+size_to_count(void *block)
+{
+	return HeapIsGlibcs && (uintptr_t) block % (2 * sizeof(uintptr_t)) != 0 ? 0 : malloc_usable_size(block);
 }
 
 /*
@@ -135,9 +142,30 @@ leave_to_glibc(const void *block)
 static pg_noinline void
 clear_and_free(void *block)
 {
-	if (!leave_to_glibc(block))
-		ClearMemory(block, malloc_usable_size(block));
+	bool		clear = !leave_to_glibc(block);
+	size_t		size = size_to_count(block);
+
+	if (clear)
+		ClearMemory(block, size);
 	next_free(block);
+	CountFreedHeapBytes(size);
+}
+
+/*
+ * Have glibc resize a block that is not null, and keep HeapBytesHeld right.
+ */
+static void *
+resize_in_glibc(void *old, size_t size)
+{
+	size_t		old_size = size_to_count(old);
+	void	   *block = next_realloc(old, size);
+
+	if (block != NULL || size == 0)
+	{
+		HeapBytesHeld += (ssize_t) malloc_usable_size(block);
+		CountFreedHeapBytes(old_size);
+	}
+	return block;
 }
 
 /*
@@ -162,8 +190,12 @@ realloc(void *old, size_t size)
 	size_t		capacity;
 	void	   *block = NULL;
 
-	if (!IsThreadedServer || old == NULL || leave_to_glibc(old))
+	if (!IsThreadedServer)
 		return next_realloc(old, size);
+	if (old == NULL)
+		return malloc(size);
+	if (leave_to_glibc(old))
+		return resize_in_glibc(old, size);
 
 	if (size == 0)
 	{
@@ -191,4 +223,4 @@ realloc(void *old, size_t size)
 	return block;
 }
 
-#endif							/* USE_BLOCK_POOL && !SANITIZE_BLOCKS */
+#endif							/* USE_HEAP_HOOKS */

@@ -7,7 +7,7 @@
  * uninitialized memory shows it nothing of other sessions.  Threads reuse each
  * other's memory in three ways, and each clears it:
  *
- *	block_pool.c	when a block goes to another owner, or back to its segment
+ *	block_*.c		when a block goes to another owner, or back to its segment
  *	thread_stack.c	before each new thread, whose owner is not yet known
  *	clear_heap.c	in free(), since malloc() knows nothing of owners
  *

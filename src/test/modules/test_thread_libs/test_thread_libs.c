@@ -22,6 +22,7 @@
 #include "fmgr.h"
 #include "storage/lwlock.h"
 #include "utils/builtins.h"
+#include "utils/heap_usage.h"
 #include "utils/xml.h"
 
 PG_MODULE_MAGIC_REENTRANT;
@@ -34,8 +35,11 @@ Datum
 malloc_in_use(PG_FUNCTION_ARGS)
 {
 #ifdef USE_THREADED_SERVER
-	struct mallinfo2 info = mallinfo2();
+	struct mallinfo2 info;
 
+	/* Blocks that wait for a trim are no leak. */
+	TrimHeap();
+	info = mallinfo2();
 	PG_RETURN_INT64(info.uordblks + info.hblkhd);
 #else
 	PG_RETURN_NULL();

@@ -4,7 +4,7 @@ if host_system != 'linux'
   subdir_done()
 endif
 
-foreach name : ['test_threads', 'test_threads_faults', 'test_threads_hooks',
+foreach name : ['test_threads', 'test_threads_faults', 'test_threads_heap', 'test_threads_hooks',
                 'test_threads_orphan', 'test_threads_restart', 'test_threads_scale',
                 'test_threads_seccomp', 'test_threads_stale', 'test_threads_syslog',
                 'test_threads_unmarked']
@@ -59,6 +59,7 @@ tests += {
       't/041_first_use.pl',
       't/042_deadlocks.pl',
       't/043_stale_memory.pl',
+      't/044_heap.pl',
     ],
   },
 }

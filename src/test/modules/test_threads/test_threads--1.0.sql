@@ -39,6 +39,12 @@ CREATE FUNCTION test_threads_stop_walreceiver() RETURNS void
 CREATE FUNCTION test_threads_has_pool() RETURNS bool
 	AS '$libdir/test_threads_scale' LANGUAGE C;
 
+CREATE FUNCTION test_threads_block_classes() RETURNS float8
+	AS '$libdir/test_threads_scale' LANGUAGE C;
+
+CREATE FUNCTION test_threads_keep_contexts(count int) RETURNS void
+	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_churn(seed int, steps int) RETURNS int
 	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
 
@@ -77,3 +83,9 @@ CREATE FUNCTION test_threads_bad_free(twice bool) RETURNS void
 
 CREATE FUNCTION test_threads_hook_calls() RETURNS int
 	AS '$libdir/test_threads_hooks' LANGUAGE C;
+
+CREATE FUNCTION test_threads_use_heap(megabytes int) RETURNS void
+	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_count_heap(size int) RETURNS bool
+	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;

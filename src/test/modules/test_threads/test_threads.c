@@ -41,9 +41,9 @@ PG_MODULE_MAGIC_REENTRANT;
 #include "storage/procsignal.h"
 #include "storage/session_fd.h"
 #include "utils/block_pool.h"
-#include "utils/block_segment.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/heap_usage.h"
 #include "utils/memutils.h"
 #include "utils/session_malloc.h"
 
@@ -162,6 +162,8 @@ PG_FUNCTION_INFO_V1(test_threads_heap_in_use);
 Datum
 test_threads_heap_in_use(PG_FUNCTION_ARGS)
 {
+	/* Blocks that wait for a trim are no leak. */
+	TrimHeap();
 	PG_RETURN_INT64((int64) (malloc_bytes_in_use() + BlockPoolBytesInUse()));
 }
 
@@ -237,9 +239,9 @@ hog(size_t bytes, bool pool)
 {
 	void	   *blocks = NULL;
 
-	for (; bytes >= BLOCK_GRANULE; bytes -= BLOCK_GRANULE)
+	for (; bytes >= ALLOCSET_SMALL_INITSIZE; bytes -= ALLOCSET_SMALL_INITSIZE)
 	{
-		void	  **block = pool ? block_alloc(BLOCK_GRANULE) : malloc(BLOCK_GRANULE);
+		void	  **block = pool ? block_alloc(ALLOCSET_SMALL_INITSIZE) : malloc(ALLOCSET_SMALL_INITSIZE);
 
 		if (block == NULL)
 			break;
@@ -257,7 +259,7 @@ unhog(void *blocks, bool pool)
 		void	   *next = *(void **) blocks;
 
 		if (pool)
-			block_free(blocks, BLOCK_GRANULE);
+			block_free(blocks, ALLOCSET_SMALL_INITSIZE);
 		else
 			free(blocks);
 		blocks = next;

@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/lwlock.h"
+#include "utils/block_internal.h"
 #include "utils/block_pool.h"
 #include "utils/builtins.h"
 #include "utils/dsa.h"
@@ -75,6 +76,47 @@ test_threads_has_pool(PG_FUNCTION_ARGS)
 }
 
 /*
+ * Round every size to its class, and return the most that this adds, in percent.
+ */
+PG_FUNCTION_INFO_V1(test_threads_block_classes);
+Datum
+test_threads_block_classes(PG_FUNCTION_ARGS)
+{
+	double		worst = 0;
+
+#ifdef USE_BLOCK_POOL
+	for (size_t size = BLOCK_PAGE; size <= MAX_SEGMENT_BLOCK; size++)
+	{
+		size_t		rounded = size;
+		int			class = BlockClassFor(&rounded);
+
+		if (rounded < size || rounded != BlockClassSize(class) ||
+			(class > 0 && BlockClassSize(class - 1) >= size))
+			elog(ERROR, "size %zu has the wrong class, %d", size, class);
+		worst = Max(worst, 100.0 * (double) (rounded - size) / (double) size);
+	}
+#endif
+	PG_RETURN_FLOAT8(worst);
+}
+
+/*
+ * Keep so many more of the small contexts that plans are in.
+ */
+PG_FUNCTION_INFO_V1(test_threads_keep_contexts);
+Datum
+test_threads_keep_contexts(PG_FUNCTION_ARGS)
+{
+	for (int i = 0; i < PG_GETARG_INT32(0); i++)
+	{
+		MemoryContext context = AllocSetContextCreate(TopMemoryContext, "kept", ALLOCSET_SMALL_SIZES);
+
+		for (int j = 0; j < 2 + i % 8; j++)
+			(void) MemoryContextAllocZero(context, 512);
+	}
+	PG_RETURN_VOID();
+}
+
+/*
  * Allocate, resize and free chunks at random, and return how many were checked.
  */
 PG_FUNCTION_INFO_V1(test_threads_churn);
@@ -93,8 +135,8 @@ test_threads_churn(PG_FUNCTION_ARGS)
 	{
 		TestChunk  *slot = &slots[pg_prng_uint64_range(&prng, 0, NUM_SLOTS - 1)];
 
-		/* A few are too large for the pool. */
-		int			bits = step % 500 == 499 ? 27 : (int) pg_prng_uint64_range(&prng, 6, 21);
+		/* A few are too large to be kept. */
+		int			bits = step % 500 == 499 ? 27 : (int) pg_prng_uint64_range(&prng, 6, 22);
 		Size		size = pg_prng_uint64_range(&prng, 1 << (bits - 2), 1 << bits);
 
 		CHECK_FOR_INTERRUPTS();

@@ -1,7 +1,8 @@
 
 # Copyright (c) 2026, PostgreSQL Global Development Group
 
-# Blocks from the pool do not overlap, and go back to the system when unused.
+# Blocks from the pool do not overlap, take little more than was asked for, and
+# go back to the system when unused.
 
 use strict;
 use warnings FATAL => 'all';
@@ -46,6 +47,9 @@ sub memory_returns
 	return;
 }
 
+cmp_ok($main->query_safe('SELECT test_threads_block_classes()'),
+	'<', 6.25, 'no size is rounded up by more than a sixteenth');
+
 my $before = $node->usage($main)->{heap};
 my @sessions =
   map { $node->session->send_query("SELECT test_threads_churn($_, 2000)") }
@@ -76,6 +80,73 @@ like($main->query('SELECT test_threads_churn(5, 2000)'),
 	qr/^1\d\d\d$/, 'the holes can be used again');
 is($main->query('SELECT test_threads_verify_scattered()'),
 	256, 'with no harm to their neighbors');
+$main->quit;
+
+# By how many megabytes does a statement raise the peak of a fresh server?
+sub peak_mb
+{
+	my ($sql) = @_;
+
+	$node->restart;
+	my $session = $node->session;
+	my $high_mb = sub { (proc_status($node->server_pid, 'VmHWM') =~ s/ kB//r) / 1024 };
+	my $start = $high_mb->();
+
+	$session->query_safe($sql);
+	return $high_mb->() - $start;
+}
+
+SKIP:
+{
+	skip 'a sanitizer keeps memory resident', 5 if sanitized();
+
+	cmp_ok(
+		peak_mb(
+			q{SELECT sum(octet_length(repeat(repeat('x', 100000), n * 10)))
+			  FROM generate_series(1, 40) n}),
+		'<', 40 * 1.1 + 16,
+		'large blocks of many sizes do not add up');
+
+	# Each row has a block of its own, a little over 32 kB.
+	cmp_ok(
+		peak_mb(
+			q{SET work_mem = '1GB';
+			  SELECT count(*) FROM (SELECT repeat('x', 32768 + n % 2)
+			    FROM generate_series(1, 3200) n ORDER BY -n OFFSET 0) s}),
+		'<', 100 * 1.1 + 16,
+		'a header does not double a block');
+
+	# The background writer may get in between.
+	$main = $node->session;
+	my $sort = q{SET work_mem = '64MB';
+	  SELECT g FROM (SELECT generate_series(1, 600000) g) s ORDER BY -g OFFSET 600000};
+	my $task = $main->query_safe('SELECT pg_backend_pid()');
+	my $faults = sub { (split ' ', slurp_file("/proc/$task/task/$task/stat") =~ s/.*\)//sr)[7] };
+	ok( wait_until(
+			'a sort finds its memory',
+			sub {
+				my $start = $faults->();
+				$main->query_safe($sort);
+				return $faults->() - $start < 10;
+			}),
+		'a repeated sort takes no new memory');
+
+	# These take about 120 MB, in turns.
+	$node->restart;
+	my @crowd = map { $node->session } 1 .. 10;
+	$idle = resident_mb();
+	foreach (1 .. 200)
+	{
+		$_->send_query('SELECT test_threads_keep_contexts(15)') foreach @crowd;
+		$_->answer foreach @crowd;
+	}
+	my $each = (resident_mb() - $idle) / @crowd;
+	cmp_ok($each, '>', 8, 'small contexts take memory');
+	$_->quit foreach @crowd[ 1 .. $#crowd ];
+	ok( wait_until(
+			'the crowd has left', sub { resident_mb() < $idle + 1.3 * $each }),
+		'the session that stays does not pin the memory of those that leave');
+}
 $node->stop;
 
 # What a sanitizer, if there is one, must report for each misuse of a block
