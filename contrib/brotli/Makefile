@@ -9,8 +9,8 @@ EXTENSION = brotli
 DATA = brotli--1.0.sql
 PGFILEDESC = "brotli - Brotli compression method"
 
-PG_CPPFLAGS = $(shell $(pkg_config_program) --cflags libbrotlienc libbrotlidec 2>/dev/null)
-SHLIB_LINK = $(shell $(pkg_config_program) --libs libbrotlienc libbrotlidec 2>/dev/null)
+PG_CPPFLAGS = $(shell $(or $(pkg_config_program),false) --cflags libbrotlienc libbrotlidec 2>/dev/null)
+SHLIB_LINK = $(shell $(or $(pkg_config_program),false) --libs libbrotlienc libbrotlidec 2>/dev/null)
 
 REGRESS = brotli
 

@@ -43,10 +43,10 @@
 
 /* Per signal, one more than the pid of its last ignored sender, or 0 */
 static pg_global pg_atomic_uint32 ignored_from[NSIG];
-static pg_global volatile sig_atomic_t have_ignored_signals;
+static pg_global pg_atomic_uint32 have_ignored_signals;
 
 /* Signals for which dispatch_signal() is installed; racing to do so is fine */
-static pg_global volatile sig_atomic_t routed[NSIG];
+static pg_global pg_atomic_uint32 routed[NSIG];
 
 static session_local timer_t my_timer;
 static session_local bool have_timer;
@@ -89,7 +89,7 @@ void
 IgnoreSignalForProcess(const siginfo_t * info)
 {
 	pg_atomic_write_membarrier_u32(&ignored_from[info->si_signo], info->si_pid + 1);
-	have_ignored_signals = true;
+	pg_atomic_write_membarrier_u32(&have_ignored_signals, 1);
 	WakePostmaster();
 }
 
@@ -143,10 +143,10 @@ RouteSignalToThreads(int signo)
 
 	Assert(!IsFaultSignal(signo));
 
-	if (!routed[signo])
+	if (pg_atomic_read_u32(&routed[signo]) == 0)
 	{
 		sigaction(signo, &action, NULL);
-		routed[signo] = true;
+		pg_atomic_write_membarrier_u32(&routed[signo], 1);
 	}
 }
 
@@ -179,9 +179,8 @@ InitThreadSignals(void)
 void
 LogIgnoredSignals(void)
 {
-	if (!have_ignored_signals)
+	if (pg_atomic_exchange_u32(&have_ignored_signals, 0) == 0)
 		return;
-	have_ignored_signals = false;
 
 	for (int signo = 1; signo < NSIG; signo++)
 	{

@@ -16,9 +16,7 @@ TAP_TESTS = 1
 EXTRA_INSTALL = contrib/amcheck contrib/btree_gin contrib/btree_gist \
 	contrib/test_decoding
 
-ifeq ($(shell pkg-config --exists libbrotlienc libbrotlidec 2>/dev/null && echo yes),yes)
-EXTRA_INSTALL += contrib/brotli
-endif
+EXTRA_INSTALL += $(shell $(or $(pkg_config_program),false) --exists libbrotlienc libbrotlidec 2>/dev/null && echo contrib/brotli)
 
 ifdef USE_PGXS
 PG_CONFIG = pg_config

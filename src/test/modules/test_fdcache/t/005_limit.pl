@@ -55,9 +55,14 @@ my %files = open_files($main->pid);
 cmp_ok(max(grep { $files{$_} =~ /socket|eventfd/ } keys %files),
 	'<', 200, 'connections keep clear of the reserve');
 
+# ThreadSanitizer would take minutes to open every table in every session.
+my $tables = sanitized() eq 'thread' ? 20 : 300;
 is_deeply(
-	[ map { $_->query('SELECT count(*) FROM parts') } @sessions ],
-	[ (300) x @sessions ],
+	[
+		map { $_->query("SELECT count(*) FROM parts WHERE n <= $tables") }
+		  @sessions
+	],
+	[ ($tables) x @sessions ],
 	'all the others can read');
 is($main->query("$update; CHECKPOINT; SELECT sum(v) FROM parts"),
 	600, 'and tables can be written');

@@ -135,8 +135,9 @@ sub is_settled
 {
 	my ($self, $monitor, $count) = @_;
 
-	# The postmaster's thread is not in the view, nor is ThreadSanitizer's own.
-	my $others = sanitized() eq 'thread' ? 2 : 1;
+	# The postmaster's thread is not in the view.  ThreadSanitizer starts a thread
+	# of its own after fork(), and another at the first pthread_create().
+	my $others = sanitized() eq 'thread' ? 3 : 1;
 	return $monitor->query_safe(
 		"SELECT count(*) + $others, count(client_port) FROM pg_stat_activity") eq
 	  proc_status($monitor->pid, 'Threads') . "|$count";
