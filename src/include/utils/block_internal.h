@@ -109,7 +109,9 @@ extern void InitBlockSegments(void);
 extern void *AcquireBlock(int class, bool growing, bool extend);
 extern void ReleaseBlock(void *block, size_t size);
 extern size_t AcquiredBlockBytes(void);
-extern bool TrimBlockSegments(bool all);
+extern size_t DirtySegmentBytes(void);
+extern size_t ShrinkBlockSegments(size_t bytes);
+extern bool TrimBlockSegments(void);
 #ifdef USE_ASSERT_CHECKING
 extern bool BlockHasSize(void *block, size_t size);
 #endif
@@ -123,14 +125,13 @@ extern size_t MappedLargeBytes(void);
 extern size_t SpareLargeBytes(void);
 extern size_t MyLargeExcess(void);
 extern size_t ShrinkSpareLargeBlocks(size_t bytes);
-extern void ShedLargeExcess(void);
 extern void TrimLargeBlocks(void);
 
 /* block_mapping.c */
 extern void *MapBlockMemory(size_t size, size_t alignment);
 extern void *ExtendBlockMemory(void *start, size_t old_size, size_t size);
 extern void TruncateBlockMemory(void *start, size_t old_size, size_t size);
-extern void AdviseHugePages(void *start, size_t size);
+extern void AdviseHugePages(void *start, size_t size, bool wanted);
 
 /* block_trim.c */
 extern void InitBlockTrim(void);

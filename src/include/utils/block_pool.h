@@ -37,6 +37,7 @@ extern void InitBlockPool(void);
 extern void AttachToBlockPool(void);
 extern void DetachFromBlockPool(void);
 extern bool TrimBlockPool(void);
+extern void ShedLargeExcess(void);
 extern void ReleasePooledMemory(void);
 extern size_t BlockPoolBytesInUse(void);
 
@@ -61,6 +62,7 @@ extern void BlockPoolFree(void *block, size_t size);
 #define AttachToBlockPool()		((void) 0)
 #define DetachFromBlockPool()	((void) 0)
 #define TrimBlockPool()			false
+#define ShedLargeExcess()		((void) 0)
 #define ReleasePooledMemory()	((void) 0)
 #define BlockPoolBytesInUse()	((size_t) 0)
 

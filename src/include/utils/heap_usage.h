@@ -33,6 +33,9 @@ extern PGDLLIMPORT session_local ssize_t HeapBytesHeld;
 
 #ifdef USE_HEAP_HOOKS
 
+/* The most that glibc would raise this to by itself, which mallopt() stops */
+#define HEAP_MMAP_THRESHOLD		(SIZEOF_VOID_P == 8 ? 32 * 1024 * 1024 : 512 * 1024)
+
 /* clear_heap.c */
 extern PGDLLIMPORT static_singleton bool HeapIsGlibcs;
 extern void *FindHiddenHeapFunction(const char *name);

@@ -8,10 +8,11 @@
  * that no one waits for.  A spare mapping names its last owner; see clear_memory.c.
  *
  * Sizes vary too much for an exact fit, so a thread may get a larger mapping than
- * it asked for, and keeps a note of that loan.  A block that is being resized gets
- * the largest mapping in which one has grown before, and so grows in place.  The
- * excess that a thread may hold is what malloc() would leave in a process's heap:
- * twice the largest block that it has freed.
+ * it asked for, up to twice the size, and keeps a note of that loan.  A block that
+ * is being resized gets the largest mapping in which one has grown before, and so
+ * grows in place.  The excess that a thread may hold is what malloc() would leave
+ * in a process's heap: twice the largest block up to 32 MB that it has freed.  It
+ * holds none while it waits for its client.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -38,7 +39,7 @@
 
 /* The most that a thread borrows */
 #define MAX_LOANS		8
-#define MAX_EXCESS		MEGABYTES(64)
+#define MAX_PRECEDENT	MEGABYTES(32)
 
 /*
  * A huge page makes up to 2 MB resident that may never be touched.  That is
@@ -219,8 +220,13 @@ choose_spare(CpuMappings *cpu, size_t least, size_t most, bool growing)
 
 		if (capacity < least || capacity > most)
 			continue;
-		if (smallest == NULL || capacity < smallest->block.capacity)
-			smallest = spare;
+		if (capacity / 2 <= least || least == 0)
+		{
+			if (smallest == NULL || capacity < smallest->block.capacity)
+				smallest = spare;
+		}
+		else if (!IsMyMemory(&spare->owner))
+			continue;			/* too much to clear */
 		if (growing && spare->block.growing && (grown == NULL || capacity > grown->block.capacity))
 			grown = spare;
 	}
@@ -307,7 +313,7 @@ finish_mapping(LargeBlock block, size_t added)
 	{
 		/* A smaller block may lie across the boundary of two huge pages. */
 		if (block.size >= MEGABYTES(4))
-			AdviseHugePages(block.start, block.size);
+			AdviseHugePages(block.start, block.size, true);
 	}
 	pg_atomic_fetch_add_u64(&mapped_bytes, (int64) added);
 	return begin_loan(block);
@@ -385,7 +391,8 @@ ResizeLargeBlock(void *old, size_t old_size, size_t size)
 void
 FreeLargeBlock(void *block, size_t size)
 {
-	excess_limit = Max(excess_limit, 2 * Min(size, MAX_EXCESS / 2));
+	if (size <= MAX_PRECEDENT)
+		excess_limit = Max(excess_limit, 2 * size);
 	keep_mapping(end_loan(block, size));
 }
 

@@ -91,14 +91,16 @@ TruncateBlockMemory(void *start, size_t old_size, size_t size)
 }
 
 /*
- * Ask for transparent huge pages, if their size is what we expect.  With larger
- * base pages, a huge one would commit hundreds of megabytes at a touch.
+ * Ask for transparent huge pages, or refuse them, since the kernel may be set to
+ * give them unasked.  With larger base pages they are always refused: a huge one
+ * would commit hundreds of megabytes at a touch.
  */
 void
-AdviseHugePages(void *start, size_t size)
+AdviseHugePages(void *start, size_t size, bool wanted)
 {
-	if (huge_pages != HUGE_PAGES_OFF && getpagesize() == 4096)
-		(void) madvise(start, size, MADV_HUGEPAGE);
+	if (huge_pages == HUGE_PAGES_OFF || getpagesize() != 4096)
+		wanted = false;
+	(void) madvise(start, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 #endif							/* USE_BLOCK_POOL */

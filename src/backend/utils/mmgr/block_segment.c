@@ -9,8 +9,9 @@
  * emptier segments get the chance to drain.  An empty segment is unmapped at once,
  * and the free pages of the others are discarded when they have lain unused.
  *
- * segment_lock protects all segments and this file's variables.  It is not held
- * during a system call, and the stacks keep a steady load from coming here at all.
+ * Segments come in groups, and a group's lock protects it and its segments.  It is
+ * not held during a system call.  The stacks keep most steady loads from coming
+ * here at all, but not large hash joins, so each CPU has a group for such blocks.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -32,6 +33,7 @@
 #include "lib/ilist.h"
 #include "utils/block_internal.h"
 #include "utils/block_sanitizer.h"
+#include "utils/memutils.h"
 
 #define SEGMENT_SIZE		MEGABYTES(2)
 #define SEGMENT_GRANULES	((int) (SEGMENT_SIZE / BLOCK_GRANULE))
@@ -54,10 +56,30 @@ typedef enum SegmentKind
 #define NUM_SEGMENT_KINDS	(SEGMENT_PLAIN + 1)
 
 #define MAX_PAGES_BLOCK		KILOBYTES(32)
+#define MIN_BULK_BLOCK		KILOBYTES(32)
 #define MAX_BULK_BLOCK		KILOBYTES(64)
+
+/* From this size, malloc() would leave the end of a growing block untouched. */
+#define MIN_LAZY_BLOCK		KILOBYTES(128)
+
+/* An estimate may read the two totals without the lock. */
+typedef struct SegmentGroup
+{
+	pthread_mutex_t lock;
+	size_t		acquired_bytes; /* in blocks that have not been released */
+	size_t		dirty_bytes;	/* the sum of the segments' ndirty */
+
+	/* The segments that a trim may have something to do for */
+	dclist_head to_trim;
+
+	/* The segments that have room, by kind and max_class */
+	dlist_head	with_room[NUM_SEGMENT_KINDS][NUM_BLOCK_CLASSES];
+}			pg_attribute_aligned(PG_CACHE_LINE_SIZE)
+SegmentGroup;
 
 typedef struct PoolSegment
 {
+	SegmentGroup *group;		/* never changes */
 	dlist_node	room_link;		/* in with_room, unless max_class is -1 */
 	dlist_node	trim_link;		/* in to_trim, or detached */
 	SegmentKind kind;
@@ -78,17 +100,12 @@ typedef struct PoolSegment
 #define HEADER_GRANULES		((int) (TYPEALIGN(BLOCK_PAGE, sizeof(PoolSegment)) / BLOCK_GRANULE))
 #define USABLE_GRANULES		(SEGMENT_GRANULES - HEADER_GRANULES)
 
-static pg_global pthread_mutex_t segment_lock = PTHREAD_MUTEX_INITIALIZER;
-static session_local bool have_segment_lock PG_USED_FOR_ASSERTS_ONLY;
+/* One for each CPU's SEGMENT_BULK, and then one for the other kinds */
+static static_singleton SegmentGroup *groups;
 
-/* The segments that have room, by kind and max_class */
-static pg_global dlist_head with_room[NUM_SEGMENT_KINDS][NUM_BLOCK_CLASSES];
+#define NUM_GROUPS			(BlockPoolCpus + 1)
 
-/* The segments that a trim may have something to do for */
-static pg_global dclist_head to_trim;
-
-/* In blocks that have not been released */
-static pg_global size_t acquired_bytes;
+static session_local SegmentGroup *locked_group PG_USED_FOR_ASSERTS_ONLY;
 
 static inline PoolSegment *
 segment_of(void *address)
@@ -109,28 +126,48 @@ address_of(PoolSegment *segment, int granule)
 }
 
 static void
-lock_segments(void)
+lock_group(SegmentGroup *group)
 {
-	Assert(!have_segment_lock);
-	pthread_mutex_lock(&segment_lock);
-	have_segment_lock = true;
+	Assert(locked_group == NULL);
+	pthread_mutex_lock(&group->lock);
+	locked_group = group;
 }
 
 static void
-unlock_segments(void)
+unlock_group(SegmentGroup *group)
 {
-	Assert(have_segment_lock);
-	have_segment_lock = false;
-	pthread_mutex_unlock(&segment_lock);
+	Assert(locked_group == group);
+	locked_group = NULL;
+	pthread_mutex_unlock(&group->lock);
+}
+
+static void
+lock_all_groups(void)
+{
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
+		pthread_mutex_lock(&groups[i].lock);
+}
+
+static void
+unlock_all_groups(void)
+{
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
+		pthread_mutex_unlock(&groups[i].lock);
 }
 
 /*
- * A child that an extension forks may call palloc(), as it may call malloc().
+ * Called once, before there are threads.
  */
 void
 InitBlockSegments(void)
 {
-	(void) pthread_atfork(lock_segments, unlock_segments, unlock_segments);
+	groups = MemoryContextAllocAligned(TopMemoryContext, NUM_GROUPS * sizeof(SegmentGroup),
+									   PG_CACHE_LINE_SIZE, MCXT_ALLOC_ZERO);
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
+		pthread_mutex_init(&groups[i].lock, NULL);
+
+	/* A child that an extension forks may call palloc(), as it may malloc(). */
+	(void) pthread_atfork(lock_all_groups, unlock_all_groups, unlock_all_groups);
 }
 
 /*
@@ -173,7 +210,7 @@ run_start(const uint64 *map, int granule)
 static void
 mark_granules(PoolSegment *segment, int granule, int count, bool is_free)
 {
-	Assert(have_segment_lock);
+	Assert(locked_group == segment->group);
 	Assert(granule >= HEADER_GRANULES && granule + count <= SEGMENT_GRANULES);
 	Assert(next_granule(segment->free_map, granule, is_free) >= granule + count);
 
@@ -207,12 +244,23 @@ class_within(int granules)
 static void
 set_max_class(PoolSegment *segment, int class)
 {
-	Assert(have_segment_lock);
+	Assert(locked_group == segment->group);
 	if (segment->max_class >= 0)
 		dlist_delete(&segment->room_link);
 	segment->max_class = class;
 	if (class >= 0)
-		dlist_push_head(&with_room[segment->kind][class], &segment->room_link);
+		dlist_push_head(&segment->group->with_room[segment->kind][class], &segment->room_link);
+}
+
+/*
+ * Change the estimate of a segment's free granules that are resident.
+ */
+static void
+set_dirty(PoolSegment *segment, int ndirty)
+{
+	Assert(locked_group == segment->group && ndirty <= segment->nfree);
+	segment->group->dirty_bytes += (ndirty - segment->ndirty) * BLOCK_GRANULE;
+	segment->ndirty = ndirty;
 }
 
 /*
@@ -241,10 +289,10 @@ is_refilled(const PoolSegment *segment)
 static bool
 consider_trim(PoolSegment *segment)
 {
-	Assert(have_segment_lock && !segment->trimming);
+	Assert(locked_group == segment->group && !segment->trimming);
 	if (!dlist_node_is_detached(&segment->trim_link) || !(is_wasteful(segment) || is_refilled(segment)))
 		return false;
-	dclist_push_tail(&to_trim, &segment->trim_link);
+	dclist_push_tail(&segment->group->to_trim, &segment->trim_link);
 	return true;
 }
 
@@ -260,7 +308,7 @@ take_from_segment(PoolSegment *segment, int class)
 	int			start;
 	int			end = 0;
 
-	Assert(have_segment_lock && !segment->trimming);
+	Assert(locked_group == segment->group && !segment->trimming);
 	do
 	{
 		if ((start = next_granule(segment->free_map, end, true)) == SEGMENT_GRANULES)
@@ -277,22 +325,23 @@ take_from_segment(PoolSegment *segment, int class)
 #ifdef USE_ASSERT_CHECKING
 	segment->length[start] = count;
 #endif
-	segment->ndirty = Min(segment->ndirty, segment->nfree);
+	set_dirty(segment, Min(segment->ndirty, segment->nfree));
 	segment->active = true;
 	(void) consider_trim(segment);
-	acquired_bytes += count * BLOCK_GRANULE;
+	segment->group->acquired_bytes += count * BLOCK_GRANULE;
 	return address_of(segment, start);
 }
 
 /*
- * Take a block from any segment of this kind, or return NULL.
+ * Take a block from any of a group's segments of this kind, or return NULL.
  */
 static void *
-take_block(SegmentKind kind, int class)
+take_block(SegmentGroup *group, SegmentKind kind, int class)
 {
+	Assert(locked_group == group);
 	for (int i = class; i < NUM_BLOCK_CLASSES; i++)
 	{
-		dlist_head *list = &with_room[kind][i];
+		dlist_head *list = &group->with_room[kind][i];
 
 		while (!dlist_is_empty(list))
 		{
@@ -314,7 +363,7 @@ kind_for(size_t size, bool growing)
 	/* block_piece.c counts on a page being aligned, as it is among these. */
 	if (size <= MAX_PAGES_BLOCK && (size & (size - 1)) == 0)
 		return SEGMENT_PAGES;
-	if (size <= MAX_BULK_BLOCK && !growing && ContextBytesHeld >= SEGMENT_SIZE)
+	if (size >= MIN_BULK_BLOCK && size <= MAX_BULK_BLOCK && !growing && ContextBytesHeld >= SEGMENT_SIZE)
 		return SEGMENT_BULK;
 	return SEGMENT_PLAIN;
 }
@@ -323,21 +372,33 @@ kind_for(size_t size, bool growing)
  * Map a segment that has no free granules yet, or return NULL.
  */
 static PoolSegment *
-map_segment(SegmentKind kind)
+map_segment(SegmentGroup *group, SegmentKind kind)
 {
 	PoolSegment *segment = MapBlockMemory(SEGMENT_SIZE, SEGMENT_SIZE);
 
 	if (segment == NULL)
 		return NULL;
-	if (kind != SEGMENT_PLAIN)
-		AdviseHugePages(segment, SEGMENT_SIZE);
+	AdviseHugePages(segment, SEGMENT_SIZE, kind != SEGMENT_PLAIN);
 	SanitizerForbid(segment + 1, SEGMENT_SIZE - sizeof(PoolSegment));
 
 	/* This takes the page fault before the lock. */
+	segment->group = group;
 	segment->kind = kind;
 	segment->max_class = -1;
-	segment->ndirty = USABLE_GRANULES;
 	return segment;
+}
+
+/*
+ * Give the kernel the whole pages between two addresses.
+ */
+static void
+discard_pages(void *start, void *end)
+{
+	char	   *first = (char *) TYPEALIGN(getpagesize(), start);
+	char	   *last = (char *) TYPEALIGN_DOWN(getpagesize(), end);
+
+	if (first < last)
+		(void) madvise(first, last - first, MADV_DONTNEED);
 }
 
 /*
@@ -346,28 +407,36 @@ map_segment(SegmentKind kind)
 void *
 AcquireBlock(int class, bool growing, bool extend)
 {
-	SegmentKind kind = kind_for(BlockClassSize(class), growing);
+	size_t		size = BlockClassSize(class);
+	SegmentKind kind = kind_for(size, growing);
+	SegmentGroup *group = &groups[kind == SEGMENT_BULK ? BlockPoolCpu() : BlockPoolCpus];
 	PoolSegment *segment;
-	void	   *block;
+	char	   *block;
 
-	lock_segments();
-	block = take_block(kind, class);
-	unlock_segments();
-	if (block != NULL || !extend || (segment = map_segment(kind)) == NULL)
+	lock_group(group);
+	block = take_block(group, kind, class);
+	unlock_group(group);
+
+	/* Buffers that double side by side would each fill two old ones' pages. */
+	if (block != NULL && growing && size >= MIN_LAZY_BLOCK && ContextBytesHeld >= SEGMENT_SIZE)
+		discard_pages(block + size / 2, block + size);
+
+	if (block != NULL || !extend || (segment = map_segment(group, kind)) == NULL)
 		return block;
 
-	lock_segments();
+	lock_group(group);
 
 	/* Many threads may have found the pool empty; one segment is enough. */
-	block = take_block(kind, class);
+	block = take_block(group, kind, class);
 	if (block == NULL)
 	{
 		mark_granules(segment, HEADER_GRANULES, USABLE_GRANULES, true);
+		set_dirty(segment, kind == SEGMENT_PLAIN ? 0 : USABLE_GRANULES);
 		set_max_class(segment, NUM_BLOCK_CLASSES - 1);
 		block = take_from_segment(segment, class);
 		segment = NULL;
 	}
-	unlock_segments();
+	unlock_group(group);
 
 	if (segment != NULL)
 		TruncateBlockMemory(segment, SEGMENT_SIZE, 0);
@@ -381,13 +450,16 @@ AcquireBlock(int class, bool growing, bool extend)
 static void
 file_and_unlock(PoolSegment *segment, int class)
 {
-	Assert(have_segment_lock && !segment->trimming);
+	SegmentGroup *group = segment->group;
+
+	Assert(locked_group == group && !segment->trimming);
 	if (segment->nfree == USABLE_GRANULES)
 	{
 		set_max_class(segment, -1);
+		set_dirty(segment, 0);
 		if (!dlist_node_is_detached(&segment->trim_link))
-			dclist_delete_from(&to_trim, &segment->trim_link);
-		unlock_segments();
+			dclist_delete_from(&group->to_trim, &segment->trim_link);
+		unlock_group(group);
 		TruncateBlockMemory(segment, SEGMENT_SIZE, 0);
 	}
 	else
@@ -396,7 +468,7 @@ file_and_unlock(PoolSegment *segment, int class)
 
 		if (class > segment->max_class)
 			set_max_class(segment, class);
-		unlock_segments();
+		unlock_group(group);
 		if (needs_trim)
 			RequestPoolTrim();
 	}
@@ -413,33 +485,52 @@ ReleaseBlock(void *block, size_t size)
 	int			count = (int) (size / BLOCK_GRANULE);
 
 	Assert(BlockHasSize(block, size));
-	lock_segments();
+	lock_group(segment->group);
 #ifdef USE_ASSERT_CHECKING
 	segment->length[granule] = 0;
 #endif
 	mark_granules(segment, granule, count, true);
-	segment->ndirty += count;
-	acquired_bytes -= size;
+	set_dirty(segment, segment->ndirty + count);
+	segment->group->acquired_bytes -= size;
 
 	if (segment->trimming)
-		unlock_segments();
+		unlock_group(segment->group);
 	else
 		file_and_unlock(segment, class_within(next_granule(segment->free_map, granule, false) -
 											  run_start(segment->free_map, granule)));
 }
 
 /*
- * How many bytes are in blocks that have not been released?
+ * Estimate the bytes in blocks that have not been released.
  */
+pg_attribute_unsanitized()
 size_t
 AcquiredBlockBytes(void)
 {
-	size_t		bytes;
+	size_t		total = 0;
 
-	lock_segments();
-	bytes = acquired_bytes;
-	unlock_segments();
-	return bytes;
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
+		total += *(volatile size_t *) &groups[i].acquired_bytes;
+	return total;
+}
+
+/*
+ * Estimate the free bytes of segments that are resident.  This leaves out the
+ * huge pages that are being filled.
+ */
+pg_attribute_unsanitized()
+size_t
+DirtySegmentBytes(void)
+{
+	size_t		total = 0;
+
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
+	{
+		size_t		bytes = *(volatile size_t *) &groups[i].dirty_bytes;
+
+		total += Max(bytes, SEGMENT_SIZE) - SEGMENT_SIZE;
+	}
+	return total;
 }
 
 /*
@@ -448,19 +539,13 @@ AcquiredBlockBytes(void)
 static void
 discard_free_pages(PoolSegment *segment, const uint64 *map)
 {
-	size_t		page_size = getpagesize();
 	int			start;
 	int			end = 0;
 
 	while ((start = next_granule(map, end, true)) < SEGMENT_GRANULES)
 	{
-		char	   *first = (char *) TYPEALIGN(page_size, address_of(segment, start));
-		char	   *last;
-
 		end = next_granule(map, start, false);
-		last = (char *) TYPEALIGN_DOWN(page_size, address_of(segment, end));
-		if (first < last)
-			(void) madvise(first, last - first, MADV_DONTNEED);
+		discard_pages(address_of(segment, start), address_of(segment, end));
 	}
 }
 
@@ -472,60 +557,106 @@ static void
 trim_and_unlock(PoolSegment *segment, bool discard)
 {
 	uint64		map[MAP_WORDS];
-	bool		was_sparse = segment->sparse;
+	bool		was_huge = !segment->sparse && segment->kind != SEGMENT_PLAIN;
 
-	Assert(have_segment_lock && dlist_node_is_detached(&segment->trim_link));
+	Assert(locked_group == segment->group && dlist_node_is_detached(&segment->trim_link));
 	set_max_class(segment, -1);
 	segment->trimming = true;
 	segment->sparse = discard;
 	if (discard)
-		segment->ndirty = 0;
+		set_dirty(segment, 0);
 	memcpy(map, segment->free_map, sizeof(map));
-	unlock_segments();
+	unlock_group(segment->group);
 
 	/* Without the advice, khugepaged would fill the holes again. */
-	if (discard && !was_sparse)
-		(void) madvise(segment, SEGMENT_SIZE, MADV_NOHUGEPAGE);
+	if (!discard || was_huge)
+		AdviseHugePages(segment, SEGMENT_SIZE, !discard);
 	if (discard)
 		discard_free_pages(segment, map);
-	else
-		AdviseHugePages(segment, SEGMENT_SIZE);
 
-	lock_segments();
+	lock_group(segment->group);
 	segment->trimming = false;
 	file_and_unlock(segment, class_within(segment->nfree));
 }
 
 /*
- * A few blocks can keep many segments alive.  Shrink those that have given no
- * block since the last call, or all.  Returns true if some are left for later.
+ * Does a group seem to have segments for a trim to look at?
+ */
+pg_attribute_unsanitized()
+static bool
+seems_untrimmed(SegmentGroup *group)
+{
+	return *(volatile uint32 *) &group->to_trim.count > 0;
+}
+
+/*
+ * A few blocks can keep many segments alive.  Discard the free pages of those that
+ * have given no block since the last "periodic" call, or else of any, until that
+ * has freed so many bytes.  Returns how many it has.
+ */
+static size_t
+trim_segments(size_t bytes, bool periodic)
+{
+	size_t		released = 0;
+
+	/* The last group's segments are the likeliest to have lasting holes. */
+	for (unsigned int i = NUM_GROUPS; i > 0 && released < bytes; i--)
+	{
+		SegmentGroup *group = &groups[i - 1];
+
+		if (!seems_untrimmed(group))
+			continue;
+
+		lock_group(group);
+		for (uint32 n = dclist_count(&group->to_trim);
+			 n > 0 && !dclist_is_empty(&group->to_trim) && released < bytes; n--)
+		{
+			PoolSegment *segment = dclist_head_element(PoolSegment, trim_link, &group->to_trim);
+
+			dclist_delete_from_thoroughly(&group->to_trim, &segment->trim_link);
+			if (is_refilled(segment))
+				trim_and_unlock(segment, false);
+			else if (is_wasteful(segment) && !(periodic && segment->active))
+			{
+				released += segment->ndirty * BLOCK_GRANULE;
+				trim_and_unlock(segment, true);
+			}
+			else
+			{
+				segment->active = false;
+				(void) consider_trim(segment);
+				unlock_group(group);
+			}
+			lock_group(group);
+		}
+		unlock_group(group);
+	}
+	return released;
+}
+
+/*
+ * Try to discard so many bytes of free pages, and return how many were.
+ */
+size_t
+ShrinkBlockSegments(size_t bytes)
+{
+	return trim_segments(bytes, false);
+}
+
+/*
+ * Discard the free pages that have not been needed since the last call.  Returns
+ * true if some are left for later.
  */
 bool
-TrimBlockSegments(bool all)
+TrimBlockSegments(void)
 {
-	bool		more;
-
-	lock_segments();
-	for (uint32 n = dclist_count(&to_trim); n > 0 && !dclist_is_empty(&to_trim); n--)
+	(void) trim_segments(SIZE_MAX, true);
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
 	{
-		PoolSegment *segment = dclist_head_element(PoolSegment, trim_link, &to_trim);
-
-		dclist_delete_from_thoroughly(&to_trim, &segment->trim_link);
-		if (is_refilled(segment))
-			trim_and_unlock(segment, false);
-		else if (is_wasteful(segment) && (all || !segment->active))
-			trim_and_unlock(segment, true);
-		else
-		{
-			segment->active = false;
-			(void) consider_trim(segment);
-			unlock_segments();
-		}
-		lock_segments();
+		if (seems_untrimmed(&groups[i]))
+			return true;
 	}
-	more = !dclist_is_empty(&to_trim);
-	unlock_segments();
-	return more;
+	return false;
 }
 
 #ifdef USE_ASSERT_CHECKING

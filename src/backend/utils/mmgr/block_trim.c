@@ -79,12 +79,12 @@ InitBlockTrim(void)
 }
 
 /*
- * How many bytes are in blocks, spare or not?
+ * How many bytes are in blocks, spare or not, or resident between them?
  */
 static uint64
 bytes_in_pool(void)
 {
-	return AcquiredBlockBytes() + MappedLargeBytes();
+	return AcquiredBlockBytes() + DirtySegmentBytes() + MappedLargeBytes();
 }
 
 /*
@@ -94,7 +94,7 @@ bytes_in_pool(void)
 void
 MakeRoomInPool(size_t size)
 {
-	uint64		spare = StackedBytes(CPU_RESERVE) + SpareLargeBytes() + MyLargeExcess();
+	uint64		spare = StackedBytes(CPU_RESERVE) + DirtySegmentBytes() + SpareLargeBytes() + MyLargeExcess();
 	uint64		total = bytes_in_pool() + size;
 	uint64		peak = pg_atomic_monotonic_advance_u64(&peak_in_use, total - Min(spare, total));
 	uint64		allowed = peak + peak / SLACK_DIVISOR + SLACK_BYTES;
@@ -103,8 +103,16 @@ MakeRoomInPool(size_t size)
 	/* The caller will map memory, and a new segment has some to spare. */
 	RequestPoolTrim();
 
-	if (surplus > 0)
-		surplus -= Min(ShrinkBlockStacks(surplus, CPU_RESERVE), surplus);
+	if (surplus == 0)
+		return;
+
+	/* Blocks from the stacks free nothing, unless they empty their segments. */
+	(void) ShrinkBlockStacks(surplus, CPU_RESERVE);
+	total = bytes_in_pool() + size;
+	surplus = total - Min(allowed, total);
+
+	if (surplus > 0 && DirtySegmentBytes() > 0)
+		surplus -= Min(ShrinkBlockSegments(Min(surplus, DirtySegmentBytes())), surplus);
 	if (surplus > 0)
 		surplus -= Min(ShrinkSpareLargeBlocks(surplus), surplus);
 	if (surplus > 0)
@@ -125,7 +133,7 @@ ReleasePooledMemory(void)
 	ShedLargeExcess();
 	(void) ShrinkSpareLargeBlocks(SIZE_MAX);
 	(void) ShrinkBlockStacks(SIZE_MAX, 0);
-	(void) TrimBlockSegments(true);
+	(void) ShrinkBlockSegments(SIZE_MAX);
 	pg_atomic_write_u64(&peak_in_use, 0);
 	TrimHeap();
 }
@@ -170,7 +178,7 @@ TrimBlockPool(void)
 
 		TrimBlockStacks();
 		TrimLargeBlocks();
-		more = TrimBlockSegments(false);
+		more = TrimBlockSegments();
 		more |= TrimHeapIfRequested();
 		pg_atomic_write_u64(&peak_in_use, Min(pg_atomic_read_u64(&peak_in_use), bytes_in_pool()));
 

@@ -162,8 +162,12 @@ resize_in_glibc(void *old, size_t size)
 
 	if (block != NULL || size == 0)
 	{
-		HeapBytesHeld += (ssize_t) malloc_usable_size(block);
-		CountFreedHeapBytes(old_size);
+		size_t		new_size = malloc_usable_size(block);
+
+		if (new_size >= old_size)
+			HeapBytesHeld += (ssize_t) (new_size - old_size);
+		else
+			CountFreedHeapBytes(old_size - new_size);
 	}
 	return block;
 }

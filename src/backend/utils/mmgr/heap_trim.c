@@ -34,9 +34,8 @@
 #include "portability/instr_time.h"
 #include "utils/block_internal.h"
 
-/* The most that glibc would raise these to by itself, which mallopt() stops */
-#define MMAP_THRESHOLD		((int) MEGABYTES(32))
-#define TRIM_THRESHOLD		((int) MEGABYTES(64))
+/* As glibc would set it for that threshold of mapping */
+#define TRIM_THRESHOLD		(2 * HEAP_MMAP_THRESHOLD)
 
 #define LEVER_SIZE			KILOBYTES(64)
 #define MAX_LEVERS			512
@@ -104,7 +103,7 @@ InitHeapTrim(void)
 	pg_atomic_init_u32(&trim_number, 1);
 	pg_atomic_init_u64(&pause_ends, 0);
 
-	(void) mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+	(void) mallopt(M_MMAP_THRESHOLD, HEAP_MMAP_THRESHOLD);
 	(void) mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD);
 	(void) pthread_atfork(NULL, NULL, disable_in_child);
 	enabled = true;
@@ -186,6 +185,12 @@ trim_and_unlock(void)
 		replace_lever(i, NULL);
 	(void) mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD);
 
+	/*
+	 * A lever that was posted meanwhile may be gone, so its thread must go
+	 * on.
+	 */
+	pg_atomic_fetch_add_u32(&trim_number, 1);
+
 	end = now_in_nanoseconds();
 	pg_atomic_write_u64(&pause_ends, end + (end - start) * PAUSE_FACTOR);
 	pthread_mutex_unlock(&trim_lock);
@@ -232,7 +237,13 @@ TrimHeapAtThreadExit(void)
 	if (peak_bytes >= URGENT_BYTES)
 	{
 		post_lever();
-		(void) TrimHeapIfRequested();
+
+		/*
+		 * The trim is short beside the work that took so much, so ignore a
+		 * pause.
+		 */
+		if (pthread_mutex_trylock(&trim_lock) == 0)
+			trim_and_unlock();
 	}
 
 	/*

@@ -25,9 +25,14 @@ session_local ssize_t HeapBytesHeld;
 
 #ifdef USE_HEAP_HOOKS
 
+#include <dlfcn.h>
 #include <malloc.h>
 
 #include "miscadmin.h"
+#include "utils/clear_memory.h"
+
+/* From this size, a process's calloc() would map pages and touch none. */
+#define MIN_LAZY_CALLOC		((size_t) 128 * 1024)
 
 extern void *__libc_malloc(size_t size);
 extern void *__libc_calloc(size_t count, size_t size);
@@ -36,6 +41,7 @@ extern void *__libc_calloc(size_t count, size_t size);
 static static_singleton void *(*next_malloc) (size_t) = __libc_malloc;
 static static_singleton void *(*next_calloc) (size_t, size_t) = __libc_calloc;
 static static_singleton void *(*next_memalign) (size_t, size_t);
+static static_singleton void *(*next_aligned_alloc) (size_t, size_t);
 static static_singleton int (*next_posix_memalign) (void **, size_t, size_t);
 
 /*
@@ -47,6 +53,7 @@ find_next_functions(void)
 	next_malloc = FindHiddenHeapFunction("malloc");
 	next_calloc = FindHiddenHeapFunction("calloc");
 	next_memalign = FindHiddenHeapFunction("memalign");
+	next_aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
 	next_posix_memalign = FindHiddenHeapFunction("posix_memalign");
 }
 
@@ -70,10 +77,23 @@ malloc(size_t size)
 	return counted(next_malloc(size));
 }
 
+/*
+ * heap_trim.c has large blocks come from the arenas, where glibc would write to
+ * every page of them.
+ */
 void *
 calloc(size_t count, size_t size)
 {
-	return counted(next_calloc(count, size));
+	size_t		total;
+	void	   *block;
+
+	if (!IsThreadedServer || !HeapIsGlibcs || __builtin_mul_overflow(count, size, &total) ||
+		total < MIN_LAZY_CALLOC || total >= HEAP_MMAP_THRESHOLD)
+		return counted(next_calloc(count, size));
+
+	if ((block = next_malloc(total)) != NULL)
+		ClearMemory(block, total);
+	return counted(block);
 }
 
 void *
@@ -85,7 +105,7 @@ memalign(size_t alignment, size_t size)
 void *
 aligned_alloc(size_t alignment, size_t size)
 {
-	return counted(next_memalign(alignment, size));
+	return counted(next_aligned_alloc(alignment, size));
 }
 
 int

@@ -87,5 +87,8 @@ CREATE FUNCTION test_threads_hook_calls() RETURNS int
 CREATE FUNCTION test_threads_use_heap(megabytes int) RETURNS void
 	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_threads_calloc(megabytes int) RETURNS bool
+	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_count_heap(size int) RETURNS bool
 	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;

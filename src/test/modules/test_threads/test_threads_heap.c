@@ -16,10 +16,13 @@
 
 #include "fmgr.h"
 #include "utils/heap_usage.h"
+#include "utils/memutils.h"
 
 PG_MODULE_MAGIC_REENTRANT;
 
 #define NODE_SIZE	2000
+
+static session_local void *volatile kept_block;
 
 /*
  * Do as a library does that parses a document of so many megabytes: read it into
@@ -54,6 +57,7 @@ PG_FUNCTION_INFO_V1(test_threads_count_heap);
 Datum
 test_threads_count_heap(PG_FUNCTION_ARGS)
 {
+#ifdef USE_HEAP_HOOKS
 	size_t		size = (size_t) PG_GETARG_INT32(0);
 	ssize_t		start = HeapBytesHeld;
 	void	   *aligned = NULL;
@@ -70,4 +74,20 @@ test_threads_count_heap(PG_FUNCTION_ARGS)
 		free(blocks[i]);
 	}
 	PG_RETURN_BOOL(unexplained == 0 && HeapBytesHeld == start);
+#else
+	PG_RETURN_NULL();
+#endif
+}
+
+/*
+ * Get so many megabytes from calloc() and keep them.  Says whether they are zero.
+ */
+PG_FUNCTION_INFO_V1(test_threads_calloc);
+Datum
+test_threads_calloc(PG_FUNCTION_ARGS)
+{
+	size_t		size = (size_t) PG_GETARG_INT32(0) * 1024 * 1024;
+
+	kept_block = calloc(1, size);
+	PG_RETURN_BOOL(pg_memory_is_all_zeros(kept_block, size));
 }

@@ -44,6 +44,12 @@ foreach my $leave (0, 1)
 	ok( wait_until('the heap shrinks', sub { resident_mb() < $idle + 16 }),
 		'the heap shrinks when the sessions ' . ($leave ? 'leave' : 'stay'));
 }
+
+$main->query_safe('SELECT test_threads_use_heap(2)');
+my $before = resident_mb();
+is($main->query_safe('SELECT test_threads_calloc(24)'),
+	't', 'calloc() clears a large block');
+cmp_ok(resident_mb() - $before, '<', 8, 'and does not make it resident');
 $node->stop;
 
 done_testing();
