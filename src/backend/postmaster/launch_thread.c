@@ -262,6 +262,25 @@ thread_id(pthread_t thread)
 	return (pid_t) (~(uint32) clock >> 3);
 }
 
+static ssize_t
+new_stack_limit(void)
+{
+	return Max(Min(get_stack_depth_rlimit(), MAX_DEFAULT_STACK),
+			   max_stack_depth * (ssize_t) 1024 + STACK_DEPTH_SLOP);
+}
+
+/*
+ * The size of the next thread's stack, without its guard
+ */
+size_t
+ChildThreadStackSize(void)
+{
+	return TYPEALIGN(getpagesize(), new_stack_limit() + STACK_OVERHEAD);
+}
+
+/*
+ * Returns 0, or an error number after finding the cause.
+ */
 static int
 start_thread(ChildThread *child, pthread_t *thread)
 {
@@ -273,21 +292,30 @@ start_thread(ChildThread *child, pthread_t *thread)
 	 * Among many, a thread must not hold the pages that its stack once
 	 * needed.
 	 */
-	child->stack = GetThreadStack(child->stack_size, !child->crowded);
+	if (!IS_INJECTION_POINT_ATTACHED("thread-stack-failure"))
+		child->stack = GetThreadStack(child->stack_size, !child->crowded);
 	if (child->stack == NULL)
+	{
+		DiagnoseMemoryFailure(child->stack_size + STACK_GUARD_SIZE);
 		return EAGAIN;			/* as pthread_create() would */
+	}
 
 	pthread_attr_init(&attr);
 	pthread_attr_setstack(&attr, child->stack, child->stack_size);
 
 	/* Signals must wait until the thread has handlers for them. */
 	sigprocmask(SIG_SETMASK, &BlockSig, &save_mask);
-	err = pthread_create(thread, &attr, thread_main, child);
+	err = IS_INJECTION_POINT_ATTACHED("thread-create-failure") ? EAGAIN :
+		pthread_create(thread, &attr, thread_main, child);
 	sigprocmask(SIG_SETMASK, &save_mask, NULL);
 
 	pthread_attr_destroy(&attr);
 	if (err != 0)
+	{
+		errno = err;
+		DiagnoseThreadFailure();
 		FreeThreadStack(child->stack, child->stack_size);
+	}
 	return err;
 }
 
@@ -315,16 +343,15 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);
 	if (child == NULL || (child->thread_slot = AllocateThreadSlot()) < 0)
 	{
-		DiagnoseThreadFailure(0);
+		DiagnoseThreadFailure();
 		free(child);
 		return -1;
 	}
 
 	child->type = child_type;
 	child->child_slot = child_slot;
-	child->stack_limit = Max(Min(get_stack_depth_rlimit(), MAX_DEFAULT_STACK),
-							 max_stack_depth * (ssize_t) 1024 + STACK_DEPTH_SLOP);
-	child->stack_size = TYPEALIGN(getpagesize(), child->stack_limit + STACK_OVERHEAD);
+	child->stack_limit = new_stack_limit();
+	child->stack_size = ChildThreadStackSize();
 	child->snapshot = PinPostmasterSnapshot();
 	child->crowded = (num_threads >= FEW_THREADS);
 	child->reached_consistency = reachedConsistency;
@@ -341,8 +368,6 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	err = start_thread(child, &thread);
 	if (err != 0)
 	{
-		errno = err;
-		DiagnoseThreadFailure(child->stack_size + STACK_GUARD_SIZE);
 		UnpinPostmasterSnapshot(child->snapshot);
 		FreeThreadSlot(child->thread_slot);
 		sem_destroy(&child->reaped);

@@ -39,6 +39,14 @@ typedef struct LibraryStatus
 	int			instances;		/* if private, how many exist now */
 } LibraryStatus;
 
+/* What instances take of the kernel's limits */
+typedef struct InstanceCost
+{
+	size_t		mapped_bytes;
+	size_t		writable_bytes;
+	int			mappings;
+} InstanceCost;
+
 /* GUC variable */
 extern PGDLLIMPORT postmaster_guc char *thread_safe_libraries;
 
@@ -54,6 +62,7 @@ extern void *OpenLibrary(const char *path);
 extern void ReopenLibrary(void *handle);
 extern void *LibrarySymbol(void *handle, const char *name);
 extern List *GetLibraryStatus(void);
+extern InstanceCost PreloadedInstanceCost(void);
 
 extern void ReleaseInstanceFiles(void);
 extern void ReleaseLibraryInstances(void);
@@ -65,6 +74,7 @@ extern void TranslateBacktrace(void **frames, int count);
 #define ReopenLibrary(handle)		((void) 0)
 #define LibrarySymbol(handle, name)	dlsym(handle, name)
 #define GetLibraryStatus()			NIL
+#define PreloadedInstanceCost()		((InstanceCost) {0})
 
 #define ReleaseInstanceFiles()		((void) 0)
 #define ReleaseLibraryInstances()	((void) 0)

@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #include "miscadmin.h"
+#include "postmaster/kernel_limits.h"
 
 /* Where a session has found one of a library's imports */
 typedef struct ImportAddress
@@ -69,13 +70,22 @@ pg_noreturn static void
 report_mapping_failure(const Library *library)
 {
 	int			save_errno = errno;
+	LimitUsage	usage;
+	char		detail[256];
+	bool		found;
 
+	/* For a thread that is starting, errfinish() names the limit. */
+	found = save_errno == ENOMEM && !(IsChildThread && IsInitProcessingMode()) &&
+		FindMemoryLimit(library->size, &usage);
+	if (found)
+		DescribeKernelLimit(&usage, detail, sizeof(detail));
+
+	errno = save_errno;
 	ereport(ERROR,
 			errcode(ERRCODE_OUT_OF_MEMORY),
 			errmsg("could not map an instance of library \"%s\": %m", library->path),
-			save_errno == ENOMEM ?
-			errhint("The server may have reached the kernel's limit \"%s\".",
-					"vm.max_map_count") : 0);
+			found ? errdetail_internal("%s", detail) : 0,
+			found ? errhint("%s", KernelLimitRemedy(usage.kind)) : 0);
 }
 
 /*

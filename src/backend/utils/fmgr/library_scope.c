@@ -25,6 +25,8 @@
 
 #ifdef USE_LIBRARY_LOADER
 
+#include <unistd.h>
+
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -420,6 +422,36 @@ ReopenLibrary(void *handle)
 	while (original->handle != handle)
 		original = original->next;
 	(void) load_module(original->path, original);
+}
+
+/*
+ * What will each thread map for the preloaded libraries?
+ */
+InstanceCost
+PreloadedInstanceCost(void)
+{
+	InstanceCost cost = {0};
+
+	for (const ScopeEntry *entry = preloaded_scope; entry; entry = entry->next)
+	{
+		const Library *library = entry->library;
+
+		if (!entry->is_private)
+			continue;
+
+		/*
+		 * The part that is read-only after relocation is a mapping of its
+		 * own.
+		 */
+		cost.mappings += library->num_segments + (library->relro.p_memsz > 0);
+		cost.mapped_bytes += TYPEALIGN(getpagesize(), library->size);
+		for (int i = 0; i < library->num_segments; i++)
+		{
+			if (library->segments[i].p_flags & PF_W)
+				cost.writable_bytes += TYPEALIGN(getpagesize(), library->segments[i].p_memsz);
+		}
+	}
+	return cost;
 }
 
 /*

@@ -92,3 +92,6 @@ CREATE FUNCTION test_threads_calloc(megabytes int) RETURNS bool
 
 CREATE FUNCTION test_threads_count_heap(size int) RETURNS bool
 	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_hold_mappings(count int) RETURNS bool
+	AS '$libdir/test_threads_mappings' LANGUAGE C STRICT;
