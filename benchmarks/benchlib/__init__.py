@@ -7,6 +7,8 @@ chart      charts of the ratios in a table
 cli        common options, the entry point and progress lines
 cluster    temporary installations and servers
 hugepages  reserving huge pages for the length of a run
+lookups    the cases of pgbench -S, and their tables
+loopback   TCP and SSL connections to a server
 memory     a server's memory
 pgbench    running pgbench and reading its output
 pgbouncer  a connection pooler in front of a server

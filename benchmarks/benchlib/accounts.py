@@ -4,8 +4,9 @@ import argparse
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from benchlib.cli import progress
+from benchlib.cli import BenchError, progress
 from benchlib.cluster import Cluster, Side
 from benchlib.rounds import VANILLA
 from benchlib.sides import Bench
@@ -32,6 +33,17 @@ def settings(scale: int, clients: int) -> dict[str, str]:
     }
 
 
+def _template(bench: Bench, scale: int, script: str = "") -> Cluster:
+    progress(f"loading scale {scale}")
+    first = bench.space.cluster(
+        Side(VANILLA, bench.vanilla), {"fsync": "off", "max_wal_size": "64MB"}
+    )
+    with bench.running(first):
+        bench.pgbench.run(first, ["--initialize", "--quiet", f"--scale={scale}"])
+        first.sql(script)
+    return first
+
+
 def load(
     bench: Bench,
     sides: Sequence[Side],
@@ -40,17 +52,36 @@ def load(
     script: str = "",
 ) -> dict[str, Cluster]:
     """Load the database, run a script in it, and give each side a stopped copy."""
-    progress(f"loading scale {scale}")
     space = bench.space
-    first = space.cluster(
-        Side(VANILLA, bench.vanilla), {"fsync": "off", "max_wal_size": "64MB"}
-    )
-    with bench.running(first):
-        bench.pgbench.run(first, ["--initialize", "--quiet", f"--scale={scale}"])
-        first.sql(script)
+    first = _template(bench, scale, script)
     # Vanilla gets a copy too, so that all files were written alike.
     clusters = {s.name: space.cluster(s, server_settings, first) for s in sides}
     space.remove(first)
+    os.sync()
+    return clusters
+
+
+def load_read_only(
+    bench: Bench, scale: int, server_settings: Mapping[str, str], keep: Path | None
+) -> dict[str, Cluster]:
+    """Give each side a stopped cluster, all with the same files for the tables.
+
+    With a directory to keep it in, the database is loaded only by the first run.
+    """
+    space = bench.space
+    directory = keep or space.path
+    directory.mkdir(parents=True, exist_ok=True)
+    if directory.stat().st_dev != space.path.stat().st_dev:
+        raise BenchError(f"{directory} is not on the file system of $TMPDIR")
+    data = directory / f"scale-{scale}"
+    if not data.exists():
+        loaded = _template(bench, scale).data
+        os.sync()
+        loaded.rename(data)
+    clusters = {
+        side.name: space.linked_cluster(side, server_settings, data)
+        for side in bench.sides
+    }
     os.sync()
     return clusters
 

@@ -16,6 +16,8 @@ _COLOURS = {
     CONTROL: "#999999",
     HUGE: "#e69f00",
     "pgbouncer": "#cc79a7",
+    "no-hold": "#009e73",
+    "no-hold-or-templates": "#d55e00",
     "processes": "#56b4e9",
     "threads": "#0072b2",
 }

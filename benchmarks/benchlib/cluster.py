@@ -1,7 +1,7 @@
 """Temporary installations and servers.
 
 Everything lives in one private directory, the workspace, which is also where
-the servers put their sockets.  Nothing listens on TCP.
+the servers put their sockets.  Nothing listens on TCP but through loopback.py.
 """
 
 import os
@@ -25,6 +25,7 @@ Command = Sequence[str | Path]
 
 SERVER_USER = "nobody"  # runs the servers when the caller is root
 SUPERUSER = "postgres"
+FIRST_USER_OID = 16384
 FIRST_PORT = 5432  # only names a socket in the workspace
 START_STOP_SECONDS = 120
 POLL_SECONDS = 0.02
@@ -57,6 +58,15 @@ def run(command: Command, env: Mapping[str, str], stdin: str = "") -> str:
             f"{done.stderr.strip()}"
         )
     return done.stdout
+
+
+def link_or_copy(source: str, target: str) -> None:
+    """Link a data directory's file if it is a user relation's, or else copy it."""
+    relation = re.search(r"/base/\d+/(\d+)[^/]*$", source)
+    if relation and int(relation[1]) >= FIRST_USER_OID:
+        os.link(source, target)
+    else:
+        shutil.copy2(source, target)
 
 
 @dataclass(frozen=True)
@@ -114,8 +124,8 @@ class Cluster:
 
     def _postgres(self) -> list[str | Path]:
         settings = {
-            **self.settings,
             "listen_addresses": "",
+            **self.settings,
             "port": str(self.port),
             "unix_socket_directories": f'"{self.socket_dir}"',
         }
@@ -279,6 +289,12 @@ class Workspace:
         run(["chmod", "-R", "a+rX", copy], os.environ)
         return Install(copy)
 
+    def _new_cluster(self, side: Side, settings: Mapping[str, str]) -> Cluster:
+        cluster = Cluster(self, side, settings, self._next_port)
+        self._next_port += 1
+        self._cleanup.callback(cluster.abort)
+        return cluster
+
     def cluster(
         self,
         side: Side,
@@ -289,9 +305,7 @@ class Workspace:
 
         The side's own settings override the ones given here.
         """
-        cluster = Cluster(self, side, settings or {}, self._next_port)
-        self._next_port += 1
-        self._cleanup.callback(cluster.abort)
+        cluster = self._new_cluster(side, settings or {})
         command: Command
         if template:
             command = ["cp", "-a", "--reflink=never", template.data, cluster.data]
@@ -302,6 +316,21 @@ class Workspace:
                 *("--username", SUPERUSER, "--pgdata", cluster.data),
             ]
         run(self.as_server_user(command), side.install.env())
+        return cluster
+
+    def linked_cluster(
+        self, side: Side, settings: Mapping[str, str], data: Path
+    ) -> Cluster:
+        """Create a stopped cluster from a data directory on the same file system.
+
+        The files of user tables and indexes are hard links, so nothing may write
+        to those tables.  The rest is copied.
+        """
+        cluster = self._new_cluster(side, settings)
+        shutil.copytree(data, cluster.data, copy_function=link_or_copy)
+        if self._user:
+            owner = f"{self._user.pw_uid}:{self._user.pw_gid}"
+            run(["chown", "-R", owner, cluster.data], os.environ)
         return cluster
 
     def remove(self, cluster: Cluster) -> None:

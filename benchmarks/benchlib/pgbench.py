@@ -2,10 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
-from collections.abc import Iterable, Iterator
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from benchlib.cli import BenchError
 from benchlib.cluster import Cluster, Command, Install, run
@@ -17,9 +21,23 @@ GRACE_SECONDS = 120
 _JITTER = 0.25
 _PROGRESS = re.compile(r"progress: ([\d.]+) s, ([\d.]+) tps, .*, 0 failed")
 
+# The share of transactions whose latency is logged.  Logging takes the client's
+# time, which it may share with the server.
+SAMPLING_RATE = 0.2
+_LOGGED = re.compile(r"\d+ \d+ (\d+) \d+ (\d+) (\d+)( -?\d+)?\n")
 
-def steady_rate(lines: Iterable[str], warmup: int, seconds: int) -> float:
-    """Return the mean TPS over a window of pgbench's progress reports.
+
+@dataclass(frozen=True)
+class Window:
+    """The measured part of a run, in seconds since the epoch, and its mean TPS."""
+
+    start: float
+    end: float
+    tps: float
+
+
+def steady_window(lines: Iterable[str], warmup: int, seconds: int) -> Window:
+    """Return the window of pgbench's progress reports that follows the warm-up.
 
     pgbench reports nothing until all clients are connected.  Its first report of
     a transaction counts as the first second of warm-up, however long it took.  No
@@ -39,11 +57,29 @@ def steady_rate(lines: Iterable[str], warmup: int, seconds: int) -> float:
         if start is not None and previous is not None:
             transactions += rate * (now - previous)
             if now - start >= seconds - _JITTER:
-                return transactions / (now - start)
+                return Window(start, now, transactions / (now - start))
         elif now - first >= warmup - 1 - _JITTER:
             start = now
         previous = now
     raise BenchError("pgbench ended before the measurement was complete")
+
+
+def logged_latencies(lines: Iterable[str], window: Window) -> list[int]:
+    """Return the microseconds of the transactions in a log that ended in a window.
+
+    With --rate, pgbench counts from the time for which a transaction was
+    scheduled, so the lag in the last column is already included.
+    """
+    latencies = []
+    for line in lines:
+        logged = _LOGGED.fullmatch(line)
+        if not logged:
+            raise BenchError(f"unexpected line in pgbench's log: {line.strip()}")
+        if window.start < int(logged[2]) + int(logged[3]) / 1e6 <= window.end:
+            latencies.append(int(logged[1]))
+    if not latencies:
+        raise BenchError("pgbench logged no transaction during the measurement")
+    return latencies
 
 
 def processed(summary: str) -> int:
@@ -67,18 +103,22 @@ class Pgbench:
     """One installation's pgbench, to be used against every side."""
 
     install: Install
+    env: Mapping[str, str] = field(default_factory=dict)  # overrides the cluster's
+
+    def _env(self, cluster: Cluster) -> dict[str, str]:
+        return {**cluster.client_env(self.install), **self.env}
 
     def run(self, cluster: Cluster, options: Command) -> str:
         """Run pgbench to its end and return its summary."""
         command = [self.install.program("pgbench"), *options]
-        return run(command, cluster.client_env(self.install))
+        return run(command, self._env(cluster))
 
     @contextmanager
     def running(self, cluster: Cluster, options: Command) -> Iterator[None]:
         """Run pgbench beside the body, and then wait for its end."""
         with subprocess.Popen(
             [self.install.program("pgbench"), *options],
-            env=cluster.client_env(self.install),
+            env=self._env(cluster),
             stdout=subprocess.PIPE,
             text=True,
         ) as process:
@@ -94,7 +134,7 @@ class Pgbench:
     ) -> Iterator[Iterable[str]]:
         """Run pgbench beside a body that reads about so many progress reports.
 
-        Its backends have exited afterwards.
+        Afterwards its logs are complete, and its backends have exited.
         """
         command: Command = [
             self.install.program("pgbench"),
@@ -103,16 +143,24 @@ class Pgbench:
             *options,
         ]
         with subprocess.Popen(
-            ["timeout", str(seconds + GRACE_SECONDS), *command],
-            env=cluster.client_env(self.install),
+            command,
+            env=self._env(cluster),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
         ) as process:
+            watchdog = threading.Timer(seconds + GRACE_SECONDS, process.kill)
             try:
+                watchdog.start()
                 yield process.stderr or ()
+                # This is how --time ends a run.  Other signals lose buffered logs.
+                process.send_signal(signal.SIGALRM)
+                rest = "".join(process.stderr or ())
+                if process.wait() != 0:
+                    raise BenchError(f"pgbench did not end cleanly:\n{rest}")
             finally:
-                process.terminate()
+                watchdog.cancel()
+                process.kill()
         cluster.wait_until_idle("pgbench")
 
     def steady_tps(
@@ -120,4 +168,19 @@ class Pgbench:
     ) -> float:
         """Return the TPS over so many seconds, after connecting and warming up."""
         with self.reporting(cluster, options, warmup + seconds) as reports:
-            return steady_rate(reports, warmup, seconds)
+            return steady_window(reports, warmup, seconds).tps
+
+    def steady_latencies(
+        self, cluster: Cluster, options: Command, warmup: int, seconds: int
+    ) -> tuple[float, list[int]]:
+        """Return steady_tps(), and a sample of its transactions' microseconds."""
+        with tempfile.TemporaryDirectory(dir=cluster.socket_dir) as logs:
+            options = [
+                *options,
+                *("--log", f"--log-prefix={logs}/log"),
+                f"--sampling-rate={SAMPLING_RATE}",
+            ]
+            with self.reporting(cluster, options, warmup + seconds) as reports:
+                window = steady_window(reports, warmup, seconds)
+            text = "".join(log.read_text() for log in Path(logs).iterdir())
+        return window.tps, logged_latencies(text.splitlines(keepends=True), window)

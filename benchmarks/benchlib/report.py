@@ -26,11 +26,16 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(map(line, [header, rule, *rows]))
 
 
-def comparison(unit: str, cases: Mapping[str, Samples], baseline: str = VANILLA) -> str:
+def comparison(
+    unit: str,
+    cases: Mapping[str, Samples],
+    baseline: str = VANILLA,
+    rivals: Sequence[str] = (HUGE,),
+) -> str:
     """Tabulate each side's median, then its ratios to the baseline, by case.
 
-    If vanilla with huge pages is a side, the ratios to it follow.  A side that
-    sat out a case gets a dash.
+    The ratios to each of the rivals follow, for the cases in which it was a side.
+    Any other side that sat out a case gets a dash.
     """
     names = list(dict.fromkeys(name for samples in cases.values() for name in samples))
 
@@ -42,11 +47,16 @@ def comparison(unit: str, cases: Mapping[str, Samples], baseline: str = VANILLA)
                 return str(ratio(samples[name], samples[base]))
             return figure(statistics.median(samples[name]))
 
-        rows = [[case, *(cell(s, n) for n in columns)] for case, s in cases.items()]
+        rows = [
+            [case, *(cell(samples, name) for name in columns)]
+            for case, samples in cases.items()
+            if base is None or base in samples
+        ]
         return table([title, *columns], rows)
 
     tables = [tabulate(f"{unit}, median", None, names)]
-    for base, omitted in ((baseline, [baseline]), (HUGE, [baseline, CONTROL, HUGE])):
+    for base in (baseline, *rivals):
+        omitted = [baseline] if base == baseline else [baseline, CONTROL, *rivals]
         others = [name for name in names if name not in omitted]
         if base in names and others:
             tables.append(tabulate(f"Ratio to {base}, median (range)", base, others))

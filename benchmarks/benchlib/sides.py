@@ -13,7 +13,9 @@ from benchlib.report import describe
 from benchlib.rounds import CONTROL, HUGE, VANILLA
 
 PGBOUNCER = "pgbouncer"  # a vanilla server behind PgBouncer
-OURS = ["processes", "threads"]
+EARLIER = "earlier"  # threads, in another installation of ours
+THREADS = "threads"
+OURS = ["processes", THREADS]
 
 
 def sides_parser(
@@ -28,7 +30,7 @@ def sides_parser(
         default=[CONTROL, *OURS],
         help="which to run (default: all); vanilla always runs",
     )
-    parser.set_defaults(huge_pages=False, pgbouncer=False)
+    parser.set_defaults(huge_pages=False, pgbouncer=False, earlier=None)
     if extras:
         parser.add_argument(
             "--huge-pages",
@@ -62,9 +64,13 @@ class Bench:
             self.sides.append(Side(HUGE, self.vanilla, {"huge_pages": "on"}))
         if options.pgbouncer:
             self.sides.append(Side(PGBOUNCER, self.vanilla))
+        installs = {"Vanilla": self.vanilla, "Ours": self.ours}
+        if options.earlier:
+            installs["Earlier"] = space.install(options.earlier)
+            self.sides.append(Side(EARLIER, installs["Earlier"], MODES[THREADS]))
         self.sides += [Side(n, self.ours, MODES[n]) for n in OURS if n in options.sides]
 
-        print(describe({"Vanilla": self.vanilla, "Ours": self.ours}))
+        print(describe(installs))
         if options.pgbouncer:
             print(pgbouncer.describe())
         print(flush=True)

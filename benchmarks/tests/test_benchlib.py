@@ -11,10 +11,10 @@ import unittest
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from benchlib import capacity, chart, counts, hugepages, memory, pgbouncer
+from benchlib import capacity, chart, counts, hugepages, lookups, memory, pgbouncer
 from benchlib.cli import REPOSITORY, BenchError, positive
-from benchlib.cluster import log_complaints, workspace
-from benchlib.pgbench import processed, steady_rate
+from benchlib.cluster import link_or_copy, log_complaints, workspace
+from benchlib.pgbench import Window, logged_latencies, processed, steady_window
 from benchlib.report import comparison
 from benchlib.rounds import Ratio, alternate, figure, percentile, ratio
 
@@ -74,6 +74,18 @@ class RoundsTest(unittest.TestCase):
                 "| ------------------------------------- | ---------------: |",
                 "| x                                     |                - |",
                 "| y                                     | 1.50 (1.50-1.50) |",
+            ],
+        )
+
+    def test_a_rival_has_rows_only_for_its_own_cases(self) -> None:
+        both = {"vanilla": [1.0], "ours": [3.0]}
+        cases = {"x": both, "y": {**both, "old": [2.0]}}
+        self.assertEqual(
+            comparison("TPS", cases, rivals=["absent", "old"]).splitlines()[-3:],
+            [
+                "| Ratio to old, median (range) |             ours |",
+                "| ---------------------------- | ---------------: |",
+                "| y                            | 1.50 (1.50-1.50) |",
             ],
         )
 
@@ -252,15 +264,17 @@ class MemoryTest(unittest.TestCase):
 class PgbenchTest(unittest.TestCase):
     def test_only_the_window_counts(self) -> None:
         lines = reports((4, 1), (5, 2), (6.01, 3), (7, 100), (8, 100), (9, 4))
-        self.assertAlmostEqual(steady_rate(lines, warmup=3, seconds=2), 100)
+        window = steady_window(lines, warmup=3, seconds=2)
+        self.assertAlmostEqual(window.tps, 100)
+        self.assertEqual((window.start, window.end), (1700000006.01, 1700000008))
 
     def test_warmup_starts_with_the_first_transaction(self) -> None:
         lines = reports((1, 0), (2, 0), (3, 7), (4, 100), (5, 0), (6, 9))
-        self.assertAlmostEqual(steady_rate(lines, warmup=1, seconds=2), 50)
+        self.assertAlmostEqual(steady_window(lines, warmup=1, seconds=2).tps, 50)
 
     def test_reports_are_weighted_by_their_length(self) -> None:
         lines = reports((1, 1), (2, 100), (5, 200))
-        self.assertAlmostEqual(steady_rate(lines, warmup=1, seconds=4), 175)
+        self.assertAlmostEqual(steady_window(lines, warmup=1, seconds=4).tps, 175)
 
     def test_trouble_is_an_error(self) -> None:
         for lines in (
@@ -269,7 +283,28 @@ class PgbenchTest(unittest.TestCase):
             ["pgbench: error: client 3 aborted\n", *reports((1, 5), (2, 5))],
         ):
             with self.subTest(lines):
-                self.assertRaises(BenchError, steady_rate, lines, 1, 1)
+                self.assertRaises(BenchError, steady_window, lines, 1, 1)
+
+    def test_latencies_are_of_the_transactions_that_end_in_the_window(self) -> None:
+        lines = [
+            "0 1 11 0 100 499999\n",
+            "1 1 2000000 0 100 500001\n",  # began before it
+            "0 2 33 0 101 7\n",  # 7 microseconds, not 0.7 seconds
+            "0 3 44 0 101 500001\n",
+        ]
+        self.assertEqual(
+            logged_latencies(lines, Window(100.5, 101.5, 1)), [2000000, 33]
+        )
+
+    def test_lag_is_not_added_twice(self) -> None:
+        lines = ["0 1 250 0 101 0 200\n"]
+        self.assertEqual(logged_latencies(lines, Window(100, 102, 1)), [250])
+
+    def test_a_failed_cut_or_empty_log_is_an_error(self) -> None:
+        good, window = "0 1 11 0 101 0\n", Window(100, 102, 1)
+        for lines in ([good, "0 2 failed 0 101 5\n"], [good, "0 2 11 0 101 5"], []):
+            with self.subTest(lines):
+                self.assertRaises(BenchError, logged_latencies, lines, window)
 
     def test_summary(self) -> None:
         summary = (
@@ -279,6 +314,28 @@ class PgbenchTest(unittest.TestCase):
         self.assertEqual(processed(summary.format(0)), 1234)
         self.assertRaises(BenchError, processed, summary.format(1))
         self.assertRaises(BenchError, processed, "")
+
+
+class LookupsTest(unittest.TestCase):
+    def test_remedies_multiply_to_the_whole_gain(self) -> None:
+        tps = {
+            "vanilla": [100.0],
+            "threads": [360.0],
+            lookups.NO_HOLD: [180.0],
+            lookups.NEITHER: [120.0],
+        }
+        found = chart.parse(lookups.remedies({"x": tps}))
+        assert found
+        self.assertEqual(
+            [(name, r.median) for name, (r,) in found.columns if r],
+            [
+                ("threads alone", 1.2),
+                ("plan templates", 1.5),
+                ("held replies (local only)", 2),
+                ("all", 3.6),
+                ("all but held replies", 1.8),
+            ],
+        )
 
 
 class CountsTest(unittest.TestCase):
@@ -310,6 +367,24 @@ class SetUpTest(unittest.TestCase):
         output = "PgBouncer 1.9.0\nlibevent 2.1.12-stable\n"
         self.assertEqual(pgbouncer.parse_version(output), (1, 9))
         self.assertRaises(BenchError, pgbouncer.parse_version, "")
+
+    def test_only_user_relations_are_linked(self) -> None:
+        expected = {
+            "base/5/16384": True,
+            "base/5/16397.1": True,
+            "base/5/16397_vm": True,
+            "base/5/1259": False,
+            "base/16384/1259": False,
+            "global/pg_control": False,
+            "pg_wal/000000010000000000000001": False,
+        }
+        with tempfile.TemporaryDirectory() as directory:
+            for number, (name, linked) in enumerate(expected.items()):
+                source, target = Path(directory, name), Path(directory, str(number))
+                source.parent.mkdir(parents=True, exist_ok=True)
+                source.touch()
+                link_or_copy(str(source), str(target))
+                self.assertEqual(target.samefile(source), linked, name)
 
     def test_positive(self) -> None:
         self.assertEqual(positive("12"), 12)
