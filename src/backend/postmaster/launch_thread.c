@@ -31,6 +31,7 @@
 #include "access/xlogrecovery.h"
 #include "common/pg_prng.h"
 #include "lib/ilist.h"
+#include "libpq/client_turn.h"
 #include "libpq/pqsignal.h"
 #include "postmaster/launch_thread.h"
 #include "postmaster/pm_snapshot.h"
@@ -338,6 +339,7 @@ LaunchChildThread(BackendType child_type, int child_slot,
 
 	InitBlockPool();
 	InitDeadLockChecking();
+	InitHeldReplies();
 	LocateSessionBlock();
 
 	child = calloc(1, offsetof(ChildThread, startup_data) + startup_data_len);

@@ -35,6 +35,7 @@ extern void DieAtNextWait(SIGNAL_ARGS);
 extern int	ThreadWaitBlock(const WaitEvent *events, int count, Latch *latch,
 							bool exit_on_postmaster_death, int timeout,
 							WaitEvent *occurred, int max_occurred);
+extern bool SleepOnClient(pgsocket sock, int64 timeout);
 
 /* For anyone, in signal handlers too */
 extern void WakeLatchOwner(const Latch *latch);

@@ -34,12 +34,14 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "portability/instr_time.h"
 #include "postmaster/thread_limits.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/thread_wait.h"
 #include "tcop/tcopprot.h"
 #include "utils/sanitizer.h"
+#include "utils/wait_event.h"
 
 /* Room for MAX_BACKENDS and as many that have yet to authenticate, twice */
 #define MAX_THREAD_SLOTS	(1 << 20)
@@ -366,6 +368,45 @@ ThreadWaitBlock(const WaitEvent *events, int count, Latch *latch,
 		pfree(fds);
 
 	return (noccurred == 0 && rc == 0) ? -1 : noccurred;
+}
+
+/*
+ * Sleep until the client's socket, if one is given, is readable, or MyLatch is set,
+ * or so many nanoseconds have passed, unless that is -1.  Returns false in the last
+ * case.  This may also return early, and unlike WaitEventSetWait() never raises an
+ * error or exits, so the caller must go on to a wait that does.
+ */
+bool
+SleepOnClient(pgsocket sock, int64 timeout)
+{
+	struct timespec limit = {.tv_sec = timeout / NS_PER_S,.tv_nsec = timeout % NS_PER_S};
+	struct pollfd fds[2];
+	int			rc = 1;
+
+	set_pollfd(&fds[0], slots[my_slot].wakeup_fd, POLLIN);
+	set_pollfd(&fds[1], sock, POLLIN);
+
+	MyLatch->maybe_sleeping = true;
+	pg_memory_barrier();
+	if (!MyLatch->is_set && PostmasterIsAlive())
+	{
+		pgstat_report_wait_start(WAIT_EVENT_CLIENT_READ);
+		if (unlikely(thread_sleep_hook))
+			thread_sleep_hook(false);
+		rc = ppoll(fds, lengthof(fds), timeout >= 0 ? &limit : NULL, NULL);
+		if (unlikely(thread_sleep_hook))
+			thread_sleep_hook(true);
+		pgstat_report_wait_end();
+	}
+	MyLatch->maybe_sleeping = false;
+
+	if (fds[0].revents)
+	{
+		eventfd_t	wakeups;
+
+		(void) eventfd_read(fds[0].fd, &wakeups);
+	}
+	return rc != 0;
 }
 
 #endif							/* USE_THREADED_SERVER */

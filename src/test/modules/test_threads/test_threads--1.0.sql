@@ -95,3 +95,6 @@ CREATE FUNCTION test_threads_count_heap(size int) RETURNS bool
 
 CREATE FUNCTION test_threads_hold_mappings(count int) RETURNS bool
 	AS '$libdir/test_threads_mappings' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_reply_trials(early_gain float8, late_gain float8) RETURNS float8
+	AS '$libdir/test_threads_replies' LANGUAGE C STRICT;
