@@ -9,7 +9,7 @@ OBJS = \
 PGFILEDESC = "pg_threads - title, CPU time, I/O and memory of each backend"
 
 EXTENSION = pg_threads
-DATA = pg_threads--1.0.sql pg_threads--1.0--1.1.sql
+DATA = pg_threads--1.0.sql pg_threads--1.0--1.1.sql pg_threads--1.1--1.2.sql
 
 TAP_TESTS = 1
 

@@ -22,6 +22,7 @@ install_data(
   'pg_threads.control',
   'pg_threads--1.0.sql',
   'pg_threads--1.0--1.1.sql',
+  'pg_threads--1.1--1.2.sql',
   kwargs: contrib_data_args,
 )
 
@@ -32,6 +33,7 @@ tests += {
   'tap': {
     'tests': [
       't/001_pg_threads.pl',
+      't/002_peak.pl',
     ],
   },
 }

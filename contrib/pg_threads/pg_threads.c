@@ -56,6 +56,7 @@ enum
 	COL_STORAGE_READ_BYTES,
 	COL_STORAGE_WRITE_BYTES,
 	COL_MEMORY_BYTES,
+	COL_PEAK_MEMORY_BYTES,		/* from version 1.2 of the extension */
 	NUM_COLUMNS
 };
 
@@ -265,6 +266,8 @@ set_details(ThreadsRow *row, int pid, const ThreadStatus *thread)
 		set_title(row, pid == ThreadedServerPid ?
 				  read_proc_file(pid, "cmdline") : thread->title);
 		set_column(row, COL_MEMORY_BYTES, Int64GetDatum((int64) thread->context_bytes));
+		if (thread->peak_bytes != 0)
+			set_column(row, COL_PEAK_MEMORY_BYTES, Int64GetDatum((int64) thread->peak_bytes));
 	}
 #endif
 }
@@ -309,7 +312,7 @@ pg_threads(PG_FUNCTION_ARGS)
 	int			nrows;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (rsinfo->setDesc->natts != NUM_COLUMNS)
+	if (rsinfo->setDesc->natts != NUM_COLUMNS && rsinfo->setDesc->natts != COL_PEAK_MEMORY_BYTES)
 		elog(ERROR, "incorrect number of output arguments");
 
 	sessions = list_sessions(&nsessions);

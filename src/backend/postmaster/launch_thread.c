@@ -48,6 +48,7 @@
 #include "utils/block_pool.h"
 #include "utils/injection_point.h"
 #include "utils/library_loader.h"
+#include "utils/memory_limit.h"
 #include "utils/memutils.h"
 #include "utils/session_block.h"
 #include "utils/session_handle.h"
@@ -153,6 +154,7 @@ thread_main(void *arg)
 	exit_jump = &jump;
 	OccupyThreadSlot(me->thread_slot);
 	SetCrashIdentity(me->type, crash_stack);
+	OpenMemoryAccount(me->child_slot);
 	PublishThreadStatus();
 
 	if (sigsetjmp(jump, 0) == 0)
@@ -160,6 +162,7 @@ thread_main(void *arg)
 
 	DetachFromBlockPool();
 	WithdrawThreadStatus();
+	CloseMemoryAccount();
 	SetCrashIdentity(me->type, NULL);
 	VacateThreadSlot();
 

@@ -52,6 +52,7 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/thread_wait.h"
+#include "utils/memory_limit.h"
 #include "utils/ps_status.h"
 #include "utils/sanitizer.h"
 #include "utils/thread_status.h"
@@ -124,6 +125,7 @@ InitSupervisor(void)
 		elog(FATAL, "could not map the supervisor's shared memory: %m");
 
 	InitCrashRecord();
+	InitMemoryAccounts();
 	InitShellCommands();
 }
 
@@ -172,6 +174,7 @@ become_server(void)
 	MyProcPid = PostmasterPid;
 
 	InitThreadSlots();
+	InitMemoryPressure();
 	PublishThreadStatus();
 	SetCrashIdentity(B_INVALID, crash_stack);
 	InitThreadSignals();
@@ -190,6 +193,7 @@ ForkServerProcess(void)
 	told_ready = told_stopping = false;
 	kill_server_at = 0;
 
+	ResetMemoryAccounts();
 	StartSentinel();
 
 	/* Being out of processes or memory is a likely aftermath of a crash. */

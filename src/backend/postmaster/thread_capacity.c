@@ -22,6 +22,7 @@
 
 #ifdef USE_THREADED_SERVER
 
+#include <malloc.h>
 #include <sys/sysinfo.h>
 
 #include "miscadmin.h"
@@ -49,15 +50,20 @@
 #define ARENA_RESERVED_KB	(SIZEOF_LONG == 8 ? 64 * 1024 : 1024)
 #define ARENA_WRITABLE_KB	132
 
+/* Unless the environment says otherwise, they get this fraction of RLIMIT_AS. */
+#define ARENA_DIVISOR		16
+
 /* The checkpointer, the two writers, and the archiver or the startup process */
 #define AUXILIARY_THREADS	4
 
 /*
  * How many arenas will glibc make at most, besides the main one?  It gives each
  * new thread another until then, and has no call that tells.  See mallopt(3).
+ *
+ * They are never unmapped, so under a limit on addresses we allow fewer.
  */
 static int
-max_arenas(void)
+max_arenas(int64 address_kb)
 {
 	const char *const tunable = "glibc.malloc.arena_max=";
 	const char *value = getenv("GLIBC_TUNABLES");
@@ -69,7 +75,9 @@ max_arenas(void)
 		value = getenv("MALLOC_ARENA_MAX");
 
 	arenas = value != NULL ? atoi(value) : 0;
-	return (arenas > 0 ? arenas : 8 * get_nprocs()) - 1;
+	if (arenas > 0)
+		return arenas - 1;
+	return (int) Min(8 * get_nprocs() - 1, address_kb / ARENA_DIVISOR / ARENA_RESERVED_KB);
 }
 
 /*
@@ -109,14 +117,14 @@ cost_of_threads(KernelLimit kind, int64 threads, int64 arenas)
 }
 
 /*
- * Warn of each limit that is too low.  Called in a new server process, before it
- * has threads.
+ * Fit malloc() to RLIMIT_AS, and warn of each limit that is too low.  Called in a
+ * new server process, before it has threads.
  */
 void
 CheckThreadCapacity(void)
 {
 	int			background = background_threads();
-	int			arenas = max_arenas();
+	int			arenas = max_arenas(PG_INT64_MAX);
 
 	for (KernelLimit kind = 0; kind <= KERNEL_LIMIT_MAPPINGS; kind++)
 	{
@@ -126,12 +134,21 @@ CheckThreadCapacity(void)
 
 		if (!MeasureKernelLimit(kind, &usage))
 			continue;
+		if (kind == KERNEL_LIMIT_ADDRESS_SPACE && max_arenas(usage.limit) < arenas)
+		{
+			arenas = max_arenas(usage.limit);
+			(void) mallopt(M_ARENA_MAX, arenas + 1);
+		}
 		needed = usage.used + cost_of_threads(kind, background + MaxConnections, arenas);
 		if (needed <= usage.limit)
 			continue;
 
 		while (usage.used + cost_of_threads(kind, background + fit + 1, arenas) <= usage.limit)
 			fit++;
+
+		/* A higher limit would bring more arenas. */
+		for (int more = arenas; kind == KERNEL_LIMIT_ADDRESS_SPACE && more < max_arenas(needed);)
+			needed = usage.used + cost_of_threads(kind, background + MaxConnections, ++more);
 
 		ereport(WARNING,
 				errcode(ERRCODE_INSUFFICIENT_RESOURCES),

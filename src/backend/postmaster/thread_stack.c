@@ -29,6 +29,7 @@
 #include "postmaster/thread_crash.h"
 #include "postmaster/thread_stack.h"
 #include "utils/clear_memory.h"
+#include "utils/memory_limit.h"
 
 #define MAX_RETIRED		16
 
@@ -116,6 +117,7 @@ GetThreadStack(size_t size, bool reuse)
 		FreeThreadStack(old.stack, old.size);
 	}
 
+	MakeRoomForStack(STACK_GUARD_SIZE + size);
 	guard = mmap(NULL, STACK_GUARD_SIZE + size, PROT_NONE,
 				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	if (guard == MAP_FAILED)
@@ -141,6 +143,18 @@ FreeThreadStack(char *stack, size_t size)
 
 	(void) munmap(stack - STACK_GUARD_SIZE, STACK_GUARD_SIZE + size);
 	errno = save_errno;
+}
+
+/*
+ * Free the stacks that are being kept for reuse.  Any thread can call this.
+ */
+void
+ReleaseRetiredStacks(void)
+{
+	RetiredStack old;
+
+	while (take_retired(&old))
+		FreeThreadStack(old.stack, old.size);
 }
 
 /*

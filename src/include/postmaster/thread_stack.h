@@ -18,6 +18,7 @@
 
 extern char *GetThreadStack(size_t size, bool reuse);
 extern void FreeThreadStack(char *stack, size_t size);
+extern void ReleaseRetiredStacks(void);
 extern void RetireThreadStack(char *stack, size_t size, void *first_frame);
 
 #endif							/* THREAD_STACK_H */

@@ -14,6 +14,7 @@
 #define BLOCK_POOL_H
 
 #include "utils/context_malloc.h"
+#include "utils/memory_limit.h"
 
 /*
  * Sizes for a context that grows bit by bit all through a session.  If its
@@ -47,12 +48,23 @@ extern void BlockPoolFree(void *block, size_t size);
 
 /*
  * These work like malloc(), realloc() and free(), but must be told the size
- * that the block was last asked to have.
+ * that the block was last asked to have.  They also fail at a limit on memory.
+ *
+ * The limits need a guess at how much of a block will be touched at once.  That is
+ * all of it, but a quarter if it is "sparse", and of a block that is enlarged, what
+ * makes it half full.
  */
+#define block_alloc_touching(size, touched) \
+	(!UsingBlockPool ? context_malloc(size) : \
+	 MayTakeMemory(size, touched) ? BlockPoolAlloc(size) : NULL)
 #define block_alloc(size) \
-	(UsingBlockPool ? BlockPoolAlloc(size) : context_malloc(size))
+	block_alloc_touching(size, size)
+#define block_alloc_sparse(size, sparse) \
+	block_alloc_touching(size, (sparse) ? (size) / 4 : (size))
 #define block_realloc(block, old_size, size) \
-	(UsingBlockPool ? BlockPoolRealloc(block, old_size, size) : context_realloc(block, size))
+	(!UsingBlockPool ? context_realloc(block, size) : \
+	 (size) <= (old_size) || MayTakeMemory((size) - (old_size), Max((size) / 2, old_size) - (old_size)) ? \
+	 BlockPoolRealloc(block, old_size, size) : NULL)
 #define block_free(block, size) \
 	(UsingBlockPool ? BlockPoolFree(block, size) : context_free(block))
 
@@ -67,6 +79,7 @@ extern void BlockPoolFree(void *block, size_t size);
 #define BlockPoolBytesInUse()	((size_t) 0)
 
 #define block_alloc(size)						context_malloc(size)
+#define block_alloc_sparse(size, sparse)		context_malloc(size)
 #define block_realloc(block, old_size, size)	context_realloc(block, size)
 #define block_free(block, size)					((void) (size), context_free(block))
 

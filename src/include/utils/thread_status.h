@@ -20,6 +20,7 @@ typedef struct ThreadStatus
 	pid_t		tid;
 	size_t		context_bytes;	/* held by its memory contexts */
 	char		title[THREAD_TITLE_SIZE];	/* empty until it has one */
+	size_t		peak_bytes;		/* by its MemoryAccount, or 0 if it has none */
 } ThreadStatus;
 
 /* For the thread itself */

@@ -26,6 +26,7 @@
 
 #include "lib/ilist.h"
 #include "utils/context_malloc.h"
+#include "utils/memory_account.h"
 #include "utils/thread_status.h"
 
 /* Room for threads that start while a reader allocates its copies */
@@ -37,6 +38,7 @@ typedef struct PublishedStatus
 	pid_t		tid;
 	const volatile size_t *context_bytes;
 	const volatile char *title;
+	MemoryAccount *account;		/* or NULL */
 } PublishedStatus;
 
 session_local size_t ContextBytesHeld = 0;
@@ -58,6 +60,7 @@ PublishThreadStatus(void)
 	my_status.tid = gettid();
 	my_status.context_bytes = &ContextBytesHeld;
 	my_status.title = my_title;
+	my_status.account = MyMemoryAccount;
 
 	pthread_mutex_lock(&published_lock);
 	dclist_push_tail(&published, &my_status.link);
@@ -90,6 +93,8 @@ copy_status(ThreadStatus *copy, const PublishedStatus *status)
 {
 	copy->tid = status->tid;
 	copy->context_bytes = *status->context_bytes;
+	if (status->account != NULL)
+		copy->peak_bytes = Max(pg_atomic_read_u64(&status->account->peak), copy->context_bytes);
 	for (int i = 0; i < THREAD_TITLE_SIZE - 1; i++)
 	{
 		copy->title[i] = status->title[i];

@@ -3,7 +3,7 @@
 PGFILEDESC = "test_threads - test code for the threaded server"
 
 MODULES = test_threads test_threads_faults test_threads_heap test_threads_hooks \
-	test_threads_mappings test_threads_replies \
+	test_threads_mappings test_threads_memory test_threads_replies \
 	test_threads_orphan test_threads_restart test_threads_scale \
 	test_threads_seccomp test_threads_stale test_threads_syslog \
 	test_threads_unmarked

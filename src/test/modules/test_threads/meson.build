@@ -5,7 +5,7 @@ if host_system != 'linux'
 endif
 
 foreach name : ['test_threads', 'test_threads_faults', 'test_threads_heap', 'test_threads_hooks',
-                'test_threads_mappings', 'test_threads_replies',
+                'test_threads_mappings', 'test_threads_memory', 'test_threads_replies',
                 'test_threads_orphan', 'test_threads_restart', 'test_threads_scale',
                 'test_threads_seccomp', 'test_threads_stale', 'test_threads_syslog',
                 'test_threads_unmarked']
@@ -62,6 +62,8 @@ tests += {
       't/043_stale_memory.pl',
       't/044_heap.pl',
       't/048_kernel_limits.pl',
+      't/050_session_memory.pl',
+      't/051_total_memory.pl',
       't/050_held_replies.pl',
     ],
   },

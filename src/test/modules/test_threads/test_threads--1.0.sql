@@ -98,3 +98,9 @@ CREATE FUNCTION test_threads_hold_mappings(count int) RETURNS bool
 
 CREATE FUNCTION test_threads_reply_trials(early_gain float8, late_gain float8) RETURNS float8
 	AS '$libdir/test_threads_replies' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_take(how text, megabytes int) RETURNS bool
+	AS '$libdir/test_threads_memory' LANGUAGE C STRICT PARALLEL SAFE;
+
+CREATE FUNCTION test_threads_cgroup_limits(cgroup_file text, mountinfo_file text) RETURNS text
+	AS '$libdir/test_threads_memory' LANGUAGE C STRICT;

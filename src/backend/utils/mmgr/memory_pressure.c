@@ -1,0 +1,376 @@
+/*-------------------------------------------------------------------------
+ *
+ * memory_pressure.c
+ *	  Keeping a threaded server under total_memory_limit.
+ *
+ * Asking the kernel takes a lock and a system call, so it is done only when the
+ * answer may have changed.  Each measurement leaves half of the room that it found
+ * as headroom.  Threads take their growth out of that, in steps so large that a
+ * server with memory to spare seldom sees one, and whoever uses it up measures again.
+ *
+ * That misses memory that is touched long after it was allocated, and what libraries
+ * take.  So the postmaster measures too, more often as the room gets less.
+ *
+ * Past the limit, the pool gives back what is spare, and if that is not enough, the
+ * largest session is stopped.  The others go on into the margin meanwhile, and wait
+ * once they have used half of it.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * IDENTIFICATION
+ *	  src/backend/utils/mmgr/memory_pressure.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#ifdef USE_THREADED_SERVER
+
+#include <pthread.h>
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "postmaster/thread_stack.h"
+#include "utils/block_pool.h"
+#include "utils/memory_account.h"
+#include "utils/memory_limit.h"
+#include "utils/timestamp.h"
+
+/* All threads' unannounced growth is at most this fraction of the room. */
+#define STEP_DIVISOR		4
+#define MIN_STEP			((int64) 64 * 1024)
+#define MAX_STEP			((int64) 64 * 1024 * 1024)
+
+/* A request for more than this fraction of the headroom is measured for. */
+#define REQUEST_DIVISOR		8
+
+/* How many bytes a thread may touch in a millisecond, at least and at most */
+#define SLOW_FILL_RATE		((int64) 256 * 1024)
+#define FAST_FILL_RATE		((int64) 4 * 1024 * 1024)
+
+/* How often the postmaster measures, and looks at the accounts */
+#define MIN_WATCH_MS		5
+#define MAX_WATCH_MS		1000
+#define AUDIT_MS			1000
+
+/* While memory is short, the pool and the accounts are left alone for this long. */
+#define PAUSE_MS			10
+
+/* The longest waits for room.  A session that is to end may need the postmaster. */
+#define SESSION_WAIT_MS		5000
+#define POSTMASTER_WAIT_MS	500
+#define POLL_MS				5
+
+/* The postmaster's total_memory_limit, in bytes, or 0 if there is no limit at all */
+static pg_global pg_atomic_uint64 setting;
+
+static pg_global pg_atomic_uint64 step;
+
+/* Signed.  It has a cache line to itself, since "step" is read often. */
+static pg_global union
+{
+	pg_atomic_uint64 bytes;
+	char		pad[PG_CACHE_LINE_SIZE];
+}			pg_attribute_aligned(PG_CACHE_LINE_SIZE) headroom;
+
+/*
+ * This protects memory_gauge.c and what follows.  It is taken before the accounts'
+ * lock, and its holder may neither allocate nor raise an error.
+ */
+static pg_global pthread_mutex_t gauge_lock = PTHREAD_MUTEX_INITIALIZER;
+static pg_global int64 pause_ends;
+static pg_global MemoryRelief last_relief;
+static pg_global int64 ceilings_read_at;
+
+/* How much of this thread's memory the headroom has paid for */
+static session_local int64 announced;
+
+/* In the postmaster */
+static session_local TimestampTz seen_reload_time;
+static session_local int64 next_watch;
+static session_local int64 next_audit;
+
+static const MemoryRequest no_request = {0};
+
+/*
+ * Take up the postmaster's configuration.
+ */
+static void
+load_setting(void)
+{
+	seen_reload_time = PgReloadTime;
+	pg_atomic_write_u64(&setting, total_memory_limit < 0 ? NO_MEMORY_LIMIT : (int64) total_memory_limit * 1024 * 1024);
+	next_watch = 0;
+}
+
+/*
+ * Called in a new server process, before there are threads.
+ */
+void
+InitMemoryPressure(void)
+{
+	pg_atomic_init_u64(&setting, 0);
+	pg_atomic_init_u64(&step, MIN_STEP);
+	pg_atomic_init_u64(&headroom.bytes, 0);
+	InitMemoryGauge();
+	load_setting();
+}
+
+/*
+ * Take a reading, and set the headroom and the step by it.  The lock is held.
+ */
+static MemoryReading
+measure(const MemoryRequest *request)
+{
+	int64		limit = (int64) pg_atomic_read_u64(&setting);
+	MemoryReading reading = ReadMemoryGauge(request, limit > 0 ? limit : NO_MEMORY_LIMIT,
+											AllSharedBytesHeld());
+	int64		share = reading.room / STEP_DIVISOR / MaxBackends;
+	uint64		new_step = pg_prevpower2_64(Min(Max(share, MIN_STEP), MAX_STEP));
+
+	pg_atomic_write_u64(&headroom.bytes, reading.room / 2);
+	if (new_step != pg_atomic_read_u64(&step))
+		pg_atomic_write_u64(&step, new_step);
+	return reading;
+}
+
+/*
+ * Give the kernel what no one is using.
+ */
+static void
+release_spare_memory(void)
+{
+	ReleaseRetiredStacks();
+
+#ifdef USE_BLOCK_POOL
+	if (!IsUnderPostmaster)
+	{
+		/* The postmaster's contexts do not use the pool, and this calls none. */
+		UsingBlockPool = true;
+		ReleasePooledMemory();
+		UsingBlockPool = false;
+		return;
+	}
+#endif
+	ReleasePooledMemory();
+}
+
+/*
+ * Measure, and do what can be done at once if a request does not fit.  The lock is
+ * held.  "refusable" says that the caller is a session that could do without.
+ */
+static MemoryRelief
+relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
+{
+	int64		start;
+	int64		end;
+	pid_t		largest;
+	MemoryRelief relief;
+
+	*reading = measure(request);
+	if (reading->room >= 0)
+		return RELIEF_NOT_NEEDED;
+
+	/* A caller that is large may be the one to stop, so it cannot go by that. */
+	start = MemoryClock();
+	if (start < pause_ends && !(refusable && MyBytesHeld() + request->size >= SMALL_SESSION_BYTES))
+		return last_relief;
+
+	/* A container can be enlarged while it runs. */
+	if (start - ceilings_read_at >= MAX_WATCH_MS)
+	{
+		ReadMemoryCeilings();
+		ceilings_read_at = start;
+	}
+
+	largest = LargestMemoryAccount();
+	release_spare_memory();
+	*reading = measure(request);
+	if (reading->room >= 0)
+		return RELIEF_NOT_NEEDED;
+
+	/* A small request is granted, and the error comes at a safer point. */
+	relief = StopLargestSession(largest, reading, refusable && (request->size > MEMORY_SLACK || reading->urgent));
+
+	end = MemoryClock();
+	pause_ends = end + Max(PAUSE_MS, end - start);
+	last_relief = (relief == RELIEF_NONE) ? RELIEF_NONE : RELIEF_COMING;
+	return relief;
+}
+
+/*
+ * The kernel does not count a block until it is touched, so two sessions could be
+ * granted the last of the room.  Returns true if others' blocks may yet fill what
+ * this one needs, and otherwise tells them of it.  The lock is held.
+ */
+static bool
+must_let_others_land(const MemoryRequest *request, const MemoryReading *reading)
+{
+	dlist_head *accounts = LockMemoryAccounts();
+	int64		now = MemoryClock();
+	int64		landing = 0;
+	dlist_iter	iter;
+
+	dlist_foreach(iter, accounts)
+	{
+		MemoryAccount *account = dlist_container(MemoryAccount, link, iter.cur);
+
+		if (now < (int64) pg_atomic_read_u64(&account->landed_by))
+			landing += (int64) pg_atomic_read_u64(&account->landing);
+	}
+	UnlockMemoryAccounts();
+
+	pg_atomic_write_u64(&headroom.bytes, Min(reading->room, reading->resident_room - landing) / 2);
+	if (landing > reading->resident_room)
+		return true;
+
+	pg_atomic_write_u64(&MyMemoryAccount->landing, request->touched);
+	pg_atomic_write_u64(&MyMemoryAccount->landed_by, now + request->touched / SLOW_FILL_RATE);
+	return false;
+}
+
+/*
+ * Relieve the pressure, and wait for another session to give way if need be.
+ */
+static MemoryRelief
+make_room(const MemoryRequest *request, bool refusable, int max_wait_ms, MemoryReading *reading)
+{
+	int			save_errno = errno;
+	MemoryRelief relief;
+
+	/* By the clock, a pause of the whole server would use up the wait. */
+	for (int waited_ms = 0;; waited_ms += POLL_MS)
+	{
+		bool		wait;
+
+		pthread_mutex_lock(&gauge_lock);
+		relief = relieve(request, refusable, reading);
+		if (relief == RELIEF_NOT_NEEDED)
+			wait = request->touched >= SMALL_SESSION_BYTES && must_let_others_land(request, reading);
+		else
+			wait = (relief == RELIEF_COMING && reading->urgent);
+		pthread_mutex_unlock(&gauge_lock);
+
+		if (!wait)
+			break;
+		if (waited_ms >= max_wait_ms)
+		{
+			if (relief == RELIEF_COMING)
+				relief = RELIEF_NONE;
+			break;
+		}
+		pg_usleep(POLL_MS * 1000L);
+	}
+	errno = save_errno;
+	return relief;
+}
+
+/*
+ * Take growth out of the headroom.  Returns false if it is time to measure.
+ */
+static bool
+spend_headroom(int64 growth, int64 request)
+{
+	int64		left = (int64) pg_atomic_sub_fetch_u64(&headroom.bytes, growth);
+
+	return left / REQUEST_DIVISOR > request || pg_atomic_read_u64(&setting) == 0;
+}
+
+/*
+ * May this session, which holds so much, have a request?  If not, fills in *reason.
+ * It may be given a verdict in either case.
+ */
+bool
+AdmitUnderTotalLimit(const MemoryRequest *request, int64 held, MemoryReading *reason)
+{
+	int64		growth;
+	bool		admit;
+
+	announced = Min(announced, held);
+	growth = held + request->size - announced;
+	if (likely(growth < (int64) pg_atomic_read_u64(&step)))
+		return true;
+
+	if (spend_headroom(growth, request->size))
+		admit = true;
+	else
+	{
+		MemoryRelief relief = make_room(request, true, SESSION_WAIT_MS, reason);
+
+		if (relief == RELIEF_FROM_CALLER)
+			admit = !reason->urgent && request->size <= MEMORY_SLACK;
+		else if (relief == RELIEF_NONE)
+			admit = !reason->urgent || held + request->size < SMALL_SESSION_BYTES;
+		else
+			admit = true;
+	}
+
+	if (admit)
+		announced += growth;
+	return admit;
+}
+
+/*
+ * May someone who is not a superuser log in?  If not, fills in *reason.  When the
+ * server is full of sessions too small to stop, this leaves the margin to superusers.
+ */
+bool
+AdmitLoginUnderTotalLimit(MemoryReading *reason)
+{
+	return (int64) pg_atomic_read_u64(&headroom.bytes) >= 0 || pg_atomic_read_u64(&setting) == 0 ||
+		make_room(&no_request, false, SESSION_WAIT_MS, reason) != RELIEF_NONE;
+}
+
+/*
+ * Called by the postmaster before it maps a stack, which the rlimits count in full.
+ */
+void
+MakeRoomForStack(size_t size)
+{
+	MemoryRequest request = {.size = (int64) size};
+	MemoryReading reading;
+
+	if (!spend_headroom(request.size, request.size))
+		(void) make_room(&request, false, POSTMASTER_WAIT_MS, &reading);
+}
+
+/*
+ * The postmaster calls this before it sleeps for so many milliseconds.  Returns how
+ * long it may.
+ */
+int
+WatchMemory(int timeout)
+{
+	int64		now = MemoryClock();
+
+	if (seen_reload_time != PgReloadTime)
+	{
+		pthread_mutex_lock(&gauge_lock);
+		ReadMemoryCeilings();
+		load_setting();
+		pthread_mutex_unlock(&gauge_lock);
+	}
+
+	if (now >= next_watch)
+	{
+		int64		interval = MAX_WATCH_MS;
+
+		if (now >= next_audit)
+		{
+			AuditMemoryAccounts();
+			next_audit = now + AUDIT_MS;
+		}
+
+		if (total_memory_limit != 0)
+		{
+			MemoryReading reading;
+
+			(void) make_room(&no_request, false, 0, &reading);
+			interval = Min(Max(reading.room / FAST_FILL_RATE, MIN_WATCH_MS), MAX_WATCH_MS);
+		}
+		next_watch = now + interval;
+	}
+	return (int) Min(timeout, next_watch - now);
+}
+
+#endif							/* USE_THREADED_SERVER */
