@@ -36,18 +36,37 @@ is_digit(char c)
 	return c >= '0' && c <= '9';
 }
 
+/* scan.l's ident_cont: letters, digits, "_", "$", and bytes that are not ASCII */
+static const bool word_bytes[256] = {
+	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+	0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0,
+	0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1,
+	0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+	1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+};
+
+static inline bool
+continues_word(char c)
+{
+	return word_bytes[(unsigned char) c];
+}
+
 /* scan.l's ident_start */
 static inline bool
 starts_word(char c)
 {
-	return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || IS_HIGHBIT_SET(c);
-}
-
-/* scan.l's ident_cont */
-static inline bool
-continues_word(char c)
-{
-	return starts_word(c) || is_digit(c) || c == '$';
+	return continues_word(c) && !is_digit(c) && c != '$';
 }
 
 /* Could the word be SELECT, UPDATE or DELETE? */
@@ -189,7 +208,8 @@ ScanStmtText(StmtText *stext, const char *string, bool rigid, TextGap *gaps)
 
 		if (c == ' ' || (c >= '\t' && c <= '\r'))
 		{
-			p++;
+			while (*++p == ' ')
+				;
 			continue;
 		}
 
