@@ -37,7 +37,8 @@ input_is_drained(const Port *port)
 	if (pq_buffer_remaining_data() > 0 || port->raw_buf_remaining > 0)
 		return false;
 #ifdef USE_OPENSSL
-	if (port->ssl_in_use && SSL_pending(port->ssl) > 0)
+	/* SSL_pending() misses what is read ahead, which a module may turn on. */
+	if (port->ssl_in_use && (SSL_pending(port->ssl) > 0 || SSL_get_read_ahead(port->ssl)))
 		return false;
 #endif
 #ifdef ENABLE_GSS

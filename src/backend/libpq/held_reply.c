@@ -272,18 +272,26 @@ HoldReply(int64 now, int64 delay)
 }
 
 /*
- * For quickdie(): make the send buffer fit for another message, which will follow
- * what is left of a held reply.  Returns false if that could not be done.
+ * For quickdie(): try to send what is left of a held reply, and make the send buffer
+ * fit for another message.  Returns false if it is not.
  */
 bool
 RecallHeldReply(void)
 {
-	for (int ms = 0; my_reply != NULL && !try_recall(my_reply); ms++)
+	HeldReply  *reply = my_reply;
+
+	if (reply == NULL)
+		return true;
+
+	for (int ms = 0; !try_recall(reply); ms++)
 	{
 		if (ms == RECALL_TIMEOUT_MS)
 			return false;
 		pg_usleep(1000);
 	}
+
+	/* With a high client_min_messages, no message will follow to flush it. */
+	(void) pq_flush_if_writable();
 	return true;
 }
 

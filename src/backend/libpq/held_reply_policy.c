@@ -11,7 +11,8 @@
  * local sessions were active, no reply is held and nothing is tried.  Otherwise the
  * choice that is not in force gets a slice now and then, and its rate is compared
  * with that of the slices around it.  Two wins in a row put it in force.  Each loss
- * doubles the time to the next trial, until the load changes.
+ * doubles the time to the next trial, until the load changes.  A brief lull is no
+ * change, or a machine that is busy by fits would be tried at each of them.
  *
  * Sessions count in a cache line of their CPU.  The one that finds a slice to be over
  * judges it.
@@ -63,6 +64,9 @@ session_local int debug_hold_replies = 0;
 #define WINS_NEEDED			2
 #define MIN_PAUSE_SLICES	8
 #define MAX_PAUSE_SLICES	256
+
+/* After so many slices in a row that are not crowded, losses are forgotten. */
+#define MAX_LULL_SLICES		20
 
 /*
  * A batch is held for this fraction of the time between a session's replies, so
@@ -133,28 +137,60 @@ InitReplyPolicy(void)
 
 /*
  * For how long have the machine's CPUs been idle, all told?  -1 if unknown.
+ *
+ * /proc/uptime would be cheaper, but it counts a CPU as busy while a task that ran
+ * there waits for I/O.
  */
 static double
 read_idle_seconds(void)
 {
-	char text[	64] = "";
-	char	   *second;
-	int			fd = open("/proc/uptime", O_RDONLY | O_CLOEXEC);
+	char		line[128] = "";
+	uint64		idle;
+	uint64		iowait;
+	int			fd = open("/proc/stat", O_RDONLY | O_CLOEXEC);
+	bool		found;
 
 	if (fd < 0)
 		return -1;
-	second = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
+	found = read(fd, line, sizeof(line) - 1) > 0 &&
+		sscanf(line, "cpu %*s %*s %*s %" SCNu64 " %" SCNu64, &idle, &iowait) == 2;
 	close(fd);
-	return second != NULL ? strtod(second, NULL) : -1;
+	return found ? (double) (idle + iowait) / sysconf(_SC_CLK_TCK) : -1;
+}
+
+static void
+lose_trial(ReplyTrials *trials)
+{
+	trials->wins = 0;
+	trials->pause = Min(Max(2 * trials->pause, MIN_PAUSE_SLICES), MAX_PAUSE_SLICES);
+	trials->pause_left = trials->pause;
+}
+
+/*
+ * Take note of a slice that was not crowded.  No replies are held in the next.
+ */
+void
+SuspendReplyTrials(ReplyTrials *trials)
+{
+	if (trials->holding || ++trials->lull == MAX_LULL_SLICES)
+		memset(trials, 0, sizeof(*trials));
+	else if (trials->trying || trials->trial_rate > 0)
+	{
+		trials->trying = false;
+		trials->trial_rate = 0;
+		trials->judged_rate = trials->usual_rate;
+		lose_trial(trials);
+	}
 }
 
 /*
  * Take note of a crowded slice's rate of replies, and say whether they are to be
- * held in the next.  After a slice that was not crowded, *trials must be zeroed.
+ * held in the next.  *trials starts as zeros.
  */
 bool
 AdvanceReplyTrials(ReplyTrials *trials, double rate)
 {
+	trials->lull = 0;
 	if (trials->trying)
 	{
 		trials->trying = false;
@@ -169,11 +205,7 @@ AdvanceReplyTrials(ReplyTrials *trials, double rate)
 		trials->trial_rate = 0;
 		trials->judged_rate = rate;
 		if (trials->holding ? ratio < 1 / MARGIN : ratio < MARGIN)
-		{
-			trials->wins = 0;
-			trials->pause = Min(Max(2 * trials->pause, MIN_PAUSE_SLICES), MAX_PAUSE_SLICES);
-			trials->pause_left = trials->pause;
-		}
+			lose_trial(trials);
 		else if (++trials->wins == WINS_NEEDED)
 		{
 			trials->holding = !trials->holding;
@@ -224,11 +256,13 @@ end_slice(int64 now)
 	judge.start = now;
 	judge.idle_seconds = sessions >= MIN_SESSIONS_PER_CPU * online_cpus ? read_idle_seconds() : -1;
 
-	/* A trial that leaves CPUs idle has to lose, or it would be repeated. */
-	if (replies == 0 || elapsed > 4 * SLICE_NS || idle_before < 0 || judge.idle_seconds < 0 ||
-		(!judge.trials.trying &&
-		 (judge.idle_seconds - idle_before) * NS_PER_S > MAX_IDLE_FRACTION * online_cpus * elapsed))
+	/* The idle time of a trial is its own doing, and shows in its rate. */
+	if (elapsed > 4 * SLICE_NS)
 		memset(&judge.trials, 0, sizeof(judge.trials));
+	else if (replies == 0 || idle_before < 0 || judge.idle_seconds < 0 ||
+			 (!judge.trials.trying &&
+			  (judge.idle_seconds - idle_before) * NS_PER_S > MAX_IDLE_FRACTION * online_cpus * elapsed))
+		SuspendReplyTrials(&judge.trials);
 	else if (AdvanceReplyTrials(&judge.trials, replies / elapsed))
 	{
 		double		fraction = pg_atomic_read_u32(&slice.delay) > 0 ? CYCLE_FRACTION : FIRST_CYCLE_FRACTION;

@@ -25,6 +25,7 @@ typedef struct ReplyTrials
 	int			wins;			/* of the other, in a row */
 	int			pause;			/* slices between trials */
 	int			pause_left;
+	int			lull;			/* slices since the last crowded one */
 	double		usual_rate;		/* in the last slice that was no trial */
 	double		judged_rate;	/* the same, at the last verdict */
 	double		trial_rate;		/* 0 unless it has yet to be judged */
@@ -41,6 +42,7 @@ extern bool RecallHeldReply(void);
 /* held_reply_policy.c */
 extern void InitReplyPolicy(void);
 extern bool AdvanceReplyTrials(ReplyTrials *trials, double rate);
+extern void SuspendReplyTrials(ReplyTrials *trials);
 extern int64 ChooseReplyDelay(int64 *now);
 
 /* pqcomm.c */

@@ -149,6 +149,7 @@ BlockPoolRealloc(void *old, size_t old_size, size_t size)
 	size_t		rounded = rounded_size(size);
 	void	   *block = NULL;
 
+	Assert(old != NULL);
 	if (rounded == old_rounded)
 		block = old;
 	else if (Min(old_rounded, rounded) > MAX_SEGMENT_BLOCK)

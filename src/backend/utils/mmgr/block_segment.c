@@ -219,6 +219,7 @@ mark_granules(PoolSegment *segment, int granule, int count, bool is_free)
 	{
 		int			bits = Min(count, 64 - granule % 64);
 
+		Assert(bits > 0 && bits <= 64);
 		segment->free_map[granule / 64] ^= (PG_UINT64_MAX >> (64 - bits)) << (granule % 64);
 		granule += bits;
 		count -= bits;

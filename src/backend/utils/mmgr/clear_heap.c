@@ -37,11 +37,13 @@
 /* Set in the word before a block that glibc has given a mapping of its own */
 #define GLIBC_MAPPED_FLAG	0x2
 
-/* The version that glibc's free() and realloc() have */
+/* The version that glibc's free() and its kin have, and that of a later one */
 #if defined(__x86_64__)
 #define GLIBC_MALLOC_VERSION	"GLIBC_2.2.5"
+#define GLIBC_ALIGNED_ALLOC_VERSION	"GLIBC_2.16"
 #elif defined(__aarch64__)
 #define GLIBC_MALLOC_VERSION	"GLIBC_2.17"
+#define GLIBC_ALIGNED_ALLOC_VERSION	"GLIBC_2.17"
 #endif
 
 extern void __libc_free(void *block);
@@ -81,7 +83,8 @@ FindHiddenHeapFunction(const char *name)
 #ifdef GLIBC_MALLOC_VERSION
 	/* Those of libc_malloc_debug.so can be found only by their version. */
 	if (is_in_glibc(function))
-		function = dlvsym(RTLD_NEXT, name, GLIBC_MALLOC_VERSION);
+		function = dlvsym(RTLD_NEXT, name, strcmp(name, "aligned_alloc") == 0 ?
+						  GLIBC_ALIGNED_ALLOC_VERSION : GLIBC_MALLOC_VERSION);
 #endif
 	return function;
 }

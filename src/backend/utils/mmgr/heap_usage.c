@@ -25,7 +25,6 @@ session_local ssize_t HeapBytesHeld;
 
 #ifdef USE_HEAP_HOOKS
 
-#include <dlfcn.h>
 #include <malloc.h>
 
 #include "miscadmin.h"
@@ -53,7 +52,7 @@ find_next_functions(void)
 	next_malloc = FindHiddenHeapFunction("malloc");
 	next_calloc = FindHiddenHeapFunction("calloc");
 	next_memalign = FindHiddenHeapFunction("memalign");
-	next_aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
+	next_aligned_alloc = FindHiddenHeapFunction("aligned_alloc");
 	next_posix_memalign = FindHiddenHeapFunction("posix_memalign");
 }
 

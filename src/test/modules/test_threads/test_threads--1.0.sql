@@ -93,10 +93,14 @@ CREATE FUNCTION test_threads_calloc(megabytes int) RETURNS bool
 CREATE FUNCTION test_threads_count_heap(size int) RETURNS bool
 	AS '$libdir/test_threads_heap' LANGUAGE C STRICT;
 
+CREATE FUNCTION test_threads_exhaust_in_init(megabytes int) RETURNS void
+	AS '$libdir/test_threads_mappings' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_hold_mappings(count int) RETURNS bool
 	AS '$libdir/test_threads_mappings' LANGUAGE C STRICT;
 
-CREATE FUNCTION test_threads_reply_trials(early_gain float8, late_gain float8) RETURNS float8
+CREATE FUNCTION test_threads_reply_trials(early_gain float8, late_gain float8,
+	crowded float8 DEFAULT 1) RETURNS float8
 	AS '$libdir/test_threads_replies' LANGUAGE C STRICT;
 
 CREATE FUNCTION test_threads_take(how text, megabytes int) RETURNS bool

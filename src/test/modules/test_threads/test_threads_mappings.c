@@ -16,6 +16,8 @@
 #include <unistd.h>
 
 #include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
 
 PG_MODULE_MAGIC_REENTRANT;
 
@@ -52,4 +54,27 @@ test_threads_hold_mappings(PG_FUNCTION_ARGS)
 			PG_RETURN_BOOL(true);
 	}
 	PG_RETURN_BOOL(false);
+}
+
+/*
+ * Take so many megabytes and then run out of memory, in the mode that a
+ * background worker stays in if it connects to no database.
+ */
+PG_FUNCTION_INFO_V1(test_threads_exhaust_in_init);
+Datum
+test_threads_exhaust_in_init(PG_FUNCTION_ARGS)
+{
+	(void) palloc((size_t) PG_GETARG_INT32(0) * 1024 * 1024);
+
+	SetProcessingMode(InitProcessing);
+	PG_TRY();
+	{
+		(void) MemoryContextAllocHuge(CurrentMemoryContext, MaxAllocHugeSize - 1024 * 1024);
+	}
+	PG_FINALLY();
+	{
+		SetProcessingMode(NormalProcessing);
+	}
+	PG_END_TRY();
+	PG_RETURN_VOID();
 }

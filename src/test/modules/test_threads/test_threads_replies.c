@@ -23,7 +23,8 @@ PG_MODULE_MAGIC_REENTRANT;
 
 /*
  * Run the trials against a load whose rate holding multiplies by the first argument,
- * and from halfway by the second.  Returns the share of slices that had it.
+ * and from halfway by the second.  The third is the chance that a slice is crowded.
+ * Returns the share of slices that had holding.
  */
 PG_FUNCTION_INFO_V1(test_threads_reply_trials);
 Datum
@@ -42,7 +43,13 @@ test_threads_reply_trials(PG_FUNCTION_ARGS)
 		double		gain = PG_GETARG_FLOAT8(i < SLICES / 2 ? 0 : 1);
 		double		noise = 1 + NOISE * pg_prng_double_normal(&prng);
 
-		holding = AdvanceReplyTrials(&trials, noise * (holding ? gain : 1));
+		if (pg_prng_double(&prng) < PG_GETARG_FLOAT8(2))
+			holding = AdvanceReplyTrials(&trials, noise * (holding ? gain : 1));
+		else
+		{
+			SuspendReplyTrials(&trials);
+			holding = false;
+		}
 		held += holding;
 	}
 #endif

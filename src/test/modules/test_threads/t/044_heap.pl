@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
+use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 use ThreadTest::Cluster;
@@ -51,5 +52,17 @@ is($main->query_safe('SELECT test_threads_calloc(24)'),
 	't', 'calloc() clears a large block');
 cmp_ok(resident_mb() - $before, '<', 8, 'and does not make it resident');
 $node->stop;
+
+# This allocator aborts if it is to free a block that is not its own.
+if ((POSIX::uname())[4] =~ /^(?:x86_64|aarch64)$/)
+{
+	local $ENV{LD_PRELOAD} = 'libc_malloc_debug.so.0';
+	local $ENV{MALLOC_CHECK_} = 3;
+
+	$node->start;
+	is($node->session->query('SELECT test_threads_count_heap(64)'),
+		't', "glibc's debugging allocator gets every call");
+	$node->stop('fast', fail_ok => 1);
+}
 
 done_testing();

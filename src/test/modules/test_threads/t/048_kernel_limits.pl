@@ -177,6 +177,29 @@ foreach my $case ([ data => 400, 'RLIMIT_DATA', '-d' ], [ as => 900, 'RLIMIT_AS'
 		qr/could not fork background worker process: .*\n.*DETAIL: .*\(RLIMIT_NPROC\).*\n.*HINT: +Raise "ulimit -u"/,
 		'the limit is named for a worker, too');
 	$node->stop;
+
+	# A new server has not yet explained any failure.
+	start_with();
+	$pid = $node->server_pid;
+	$session = first_session();
+	$session->query('SELECT test_threads_exhaust_in_init(32)');
+	like(new_log(), qr/TopMemoryContext: \d+ total/,
+		'a thread that holds much does list its contexts');
+
+	# errno outlasts a failure.
+	$session->query_safe('DO $$ BEGIN END $$');
+	$log = with_limit(
+		$pid,
+		data => (proc_status($pid, 'VmData') =~ s/ kB//r) * 1024 + 32 * 2**20,
+		sub {
+			$session->query(
+				q{DO $$ BEGIN PERFORM repeat('x', 500000000);
+				  EXCEPTION WHEN out_of_memory THEN
+				  PERFORM pg_terminate_backend(pg_backend_pid()); END $$});
+		});
+	ok($log =~ /FATAL: +terminating connection/ && named_limits($log) eq '',
+		'no limit is blamed for an end that has another cause') or diag $log;
+	$node->stop;
 }
 
 # The other limits belong to the machine.  Show the server files of our own in

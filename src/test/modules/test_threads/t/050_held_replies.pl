@@ -18,10 +18,13 @@ require_threads();
 plan skip_all => 'injection points are not supported by this build'
   if $ENV{enable_injection_points} ne 'yes';
 
+# On a busy machine, a session that held replies of its own accord could join a
+# batch that the test keeps waiting.
 my $node = ThreadTest::Cluster->create(
 	'main', conf => q{
 autovacuum = off
 debug_hold_replies = 0
+hold_replies = off
 });
 $node->start;
 $node->query(
@@ -60,7 +63,7 @@ sub hold
 	my $marker = '/* ' . ++$serial . ' */';
 
 	$session->send_query(($before // '')
-		. "SET debug_hold_replies = 2000000000;
+		. "SET hold_replies = on; SET debug_hold_replies = 2000000000;
 		   SELECT $value FROM pg_stat_force_next_flush() $marker");
 	wait_until(
 		'the reply is held',
@@ -105,8 +108,10 @@ is($second->answer . $first->answer,
 quit_all($first, $second);
 
 my $session = $node->session;
-is($session->query('SET debug_hold_replies = 1000; SELECT 3'),
-	3, 'a reply is sent at its deadline');
+is( $session->query(
+		'SET hold_replies = on; SET debug_hold_replies = 1000; SELECT 3'),
+	3,
+	'a reply is sent at its deadline');
 is($session->query('SET debug_hold_replies = 2000000000; BEGIN; SELECT 4'),
 	4, 'none is held in a transaction');
 is($session->query('SET hold_replies = off; COMMIT; SELECT 5'),
@@ -127,7 +132,7 @@ foreach my $victim (0, 1)
 	@pair = pair();
 	is($pair[$victim]->cancel->answer,
 		$victim + 1, "a cancel of session $victim comes too late");
-	is($pair[$victim]->query('RESET debug_hold_replies; SELECT 6'),
+	is($pair[$victim]->query('RESET ALL; SELECT 6'),
 		6, 'and does not hit its next query');
 	quit_all(@pair);
 }
@@ -142,7 +147,7 @@ quit_all($first, $second);
 
 ($first, $second) = pair();
 $second->send_query("SELECT $_") foreach 3 .. 9;
-$second->send_query('RESET debug_hold_replies; SELECT 0');
+$second->send_query('RESET ALL; SELECT 0');
 is(join('', map { $second->answer } 1 .. 9),
 	234567890, 'a pipeline is answered in order');
 quit_all($first, $second);
@@ -195,7 +200,7 @@ is($second->answer . ' ' . $second->answer,
 is($first->answer, 1, 'the sender has its own');
 $first->quit;
 
-local $ENV{PGOPTIONS} = '-c debug_hold_replies=300';
+local $ENV{PGOPTIONS} = '-c hold_replies=on -c debug_hold_replies=300';
 $node->pgbench(
 	'--no-vacuum --client=20 --transactions=100',
 	0,
@@ -210,14 +215,18 @@ $node->pgbench(
 delete $ENV{PGOPTIONS};
 
 # In what share of 2,000 slices are replies held, given the gain from holding in
-# the first half and in the second?
+# the first half and in the second, and perhaps the share that are crowded?
 sub share_held
 {
-	return $monitor->query_safe("SELECT test_threads_reply_trials($_[0], $_[1])");
+	return $monitor->query_safe(
+		'SELECT test_threads_reply_trials(' . join(', ', @_) . ')');
 }
 cmp_ok(share_held(1.5, 1.5), '>', 0.98, 'holding stays on where it pays');
 cmp_ok(share_held(0.7, 0.7), '<', 0.02, 'and off where it loses');
 cmp_ok(share_held(1, 1), '<', 0.05, 'or makes no difference');
+cmp_ok(share_held(0.7, 0.7, $_), '<', 0.03, "or the machine is busy by fits: $_")
+  foreach 0.3, 0.6, 0.9;
+cmp_ok(share_held(1.5, 1.5, 0.99), '>', 0.85, 'a rare lull costs little');
 cmp_ok(abs(share_held(@$_) - 0.5), '<', 0.15, "it follows a change: @$_")
   foreach [ 1.5, 0.7 ], [ 0.7, 1.5 ];
 $monitor->quit;
@@ -235,6 +244,12 @@ foreach my $mode (qw(fast immediate))
 		'and then the reason') foreach $first, $second;
 	$node->start;
 }
+
+$monitor = $node->session;
+$first = hold(pinned_session(), 1, 'SET client_min_messages = error;');
+$node->stop('immediate');
+is($first->answer, 1, 'a reply is sent even if no reason follows');
+$node->start;
 
 $monitor = $node->session;
 ($first, $second) = pair();
