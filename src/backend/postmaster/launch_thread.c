@@ -33,6 +33,7 @@
 #include "lib/ilist.h"
 #include "libpq/client_turn.h"
 #include "libpq/pqsignal.h"
+#include "port/atomics.h"
 #include "postmaster/launch_thread.h"
 #include "postmaster/pm_snapshot.h"
 #include "postmaster/shell_command.h"
@@ -105,8 +106,8 @@ typedef struct ChildThread
 static pg_global dlist_head ended_threads;
 static pg_global pthread_mutex_t ended_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* In the postmaster: threads launched and not yet reaped */
-static session_local int num_threads;
+/* Threads launched and not yet reaped.  Only the postmaster changes this. */
+static pg_global pg_atomic_uint32 num_threads;
 
 /* In a child */
 static session_local ChildThread *me;
@@ -358,7 +359,7 @@ LaunchChildThread(BackendType child_type, int child_slot,
 	child->stack_limit = new_stack_limit();
 	child->stack_size = ChildThreadStackSize();
 	child->snapshot = PinPostmasterSnapshot();
-	child->crowded = (num_threads >= FEW_THREADS);
+	child->crowded = (CountChildThreads() >= FEW_THREADS);
 	child->reached_consistency = reachedConsistency;
 	child->has_client = (client_sock != NULL);
 	if (client_sock)
@@ -381,7 +382,7 @@ LaunchChildThread(BackendType child_type, int child_slot,
 		return -1;
 	}
 
-	num_threads++;
+	pg_atomic_fetch_add_u32(&num_threads, 1);
 	return thread_id(thread);
 }
 
@@ -417,7 +418,7 @@ ReapChildThread(int *exitstatus)
 	*exitstatus = W_EXITCODE(child->exit_code & 0xFF, 0);
 	FreeThreadSlot(child->thread_slot);
 	UnpinPostmasterSnapshot(child->snapshot);
-	num_threads--;
+	pg_atomic_fetch_sub_u32(&num_threads, 1);
 	sem_post(&child->reaped);
 	INJECTION_POINT("reaped-child-thread", NULL);
 	return tid;
@@ -426,7 +427,7 @@ ReapChildThread(int *exitstatus)
 int
 CountChildThreads(void)
 {
-	return num_threads;
+	return (int) pg_atomic_read_u32(&num_threads);
 }
 
 #endif							/* USE_THREADED_SERVER */

@@ -62,6 +62,7 @@ tests += {
       't/043_stale_memory.pl',
       't/044_heap.pl',
       't/048_kernel_limits.pl',
+      't/049_hot_memory.pl',
       't/050_session_memory.pl',
       't/051_total_memory.pl',
       't/050_held_replies.pl',

@@ -24,6 +24,7 @@
 #include "utils/builtins.h"
 #include "utils/dsa.h"
 #include "utils/guc_tables.h"
+#include "utils/hot_memory.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -345,4 +346,19 @@ test_threads_cache_flushes(PG_FUNCTION_ARGS)
 	if (PG_GETARG_BOOL(0))
 		CacheRegisterSyscacheCallback(TSTEMPLATEOID, count_flush, (Datum) 0);
 	PG_RETURN_INT32(nflushes);
+}
+
+/*
+ * Is this turn being noted?  If so, note more than there is room for, in memory
+ * that is not mapped.
+ */
+PG_FUNCTION_INFO_V1(test_threads_noting);
+Datum
+test_threads_noting(PG_FUNCTION_ARGS)
+{
+	if (!NotingHotMemory())
+		PG_RETURN_BOOL(false);
+	for (uintptr_t address = 1; NotingHotMemory(); address += 4000)
+		NoteHotMemory((void *) address, 1000);
+	PG_RETURN_BOOL(true);
 }
