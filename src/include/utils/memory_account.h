@@ -52,6 +52,7 @@ typedef struct MemoryAccount
 	pg_atomic_uint32 verdict;	/* a MemoryVerdict */
 	int64		verdict_bytes;	/* the session's size at the verdict */
 	int64		last_bytes;		/* and when the deadline was set */
+	int64		passed_at;		/* the time of the verdict */
 	int64		deadline;		/* for giving memory back; 0 if it will not */
 	MemoryReading reason;
 

@@ -108,7 +108,7 @@ am_compress_datum(const struct varlena *value, const CompressionMethod *method,
 	if (cap <= 0)
 		return NULL;
 
-	result = (struct varlena *) palloc(hdrsize + cap);
+	result = (struct varlena *) palloc_extended(hdrsize + cap, MCXT_ALLOC_HUGE);
 
 	caller = enter_method();
 	len = method->routine->cmcompress(state, VARDATA_ANY(value), rawsize,

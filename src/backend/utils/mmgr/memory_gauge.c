@@ -152,7 +152,7 @@ apply_ceiling(MemoryReading *reading, MemoryBound bound, int64 ceiling, int64 us
 
 /*
  * Where would a request leave us?  "setting" is a limit on private memory together
- * with "dynamic_shared", which is in use now.
+ * with "dynamic_shared", which is what queries have of dynamic shared memory.
  */
 MemoryReading
 ReadMemoryGauge(const MemoryRequest *request, int64 setting, int64 dynamic_shared)
@@ -165,10 +165,15 @@ ReadMemoryGauge(const MemoryRequest *request, int64 setting, int64 dynamic_share
 	status[Max(length, 0)] = '\0';
 	resident = status_bytes("\nRssAnon:") + status_bytes("\nVmSwap:") + status_bytes("\nVmPTE:") + request->touched;
 
-	/* Shared buffers cost nothing until they are used. */
+	/*
+	 * Shared buffers cost nothing until they are used, unlike dynamic
+	 * segments.
+	 */
+	resident += dynamic_shared;
 	shared = status_bytes("\nRssShmem:");
+	shared -= Min(dynamic_shared, shared);
 
-	apply_limit(&reading, MEMORY_BOUND_SETTING, setting, margin_for(setting), resident + dynamic_shared);
+	apply_limit(&reading, MEMORY_BOUND_SETTING, setting, margin_for(setting), resident);
 
 	/* Reserved huge pages are part of the machine, but not of a group's use. */
 	apply_ceiling(&reading, MEMORY_BOUND_MACHINE, machine_ceiling - shared - status_bytes("\nHugetlbPages:"), resident);

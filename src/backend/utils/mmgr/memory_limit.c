@@ -72,6 +72,9 @@ session_local ssize_t MemoryCredit;
 
 static session_local volatile sig_atomic_t interrupt_pending;
 
+/* Have we set ProcDiePending?  That cannot be taken back. */
+static session_local volatile sig_atomic_t dying;
+
 /* Why the latest request was refused, if it was */
 static session_local Refusal refusal;
 static session_local int64 refused_size;
@@ -307,7 +310,7 @@ ImposeMemoryLimits(bool am_superuser)
 }
 
 /*
- * Called when a session is about to wait for its client.
+ * Called when a session has dealt with a message from its client.
  */
 void
 SettleMemoryAccount(void)
@@ -346,9 +349,13 @@ HandleMemoryLimitInterrupt(void)
 
 	interrupt_pending = InterruptPending = true;
 
-	/* This ends the waits that a cancel does not, such as for the client. */
-	if (pg_atomic_read_u32(&MyMemoryAccount->verdict) == VERDICT_TERMINATE)
-		ProcDiePending = true;
+	/*
+	 * This ends the waits that a cancel does not, such as for the client.
+	 * But a slow commit is left to finish, and to free its memory.
+	 */
+	if (pg_atomic_read_u32(&MyMemoryAccount->verdict) == VERDICT_TERMINATE &&
+		InterruptHoldoffCount == 0 && CritSectionCount == 0)
+		dying = ProcDiePending = true;
 }
 
 /*
@@ -370,10 +377,15 @@ ProcessMemoryLimitInterrupt(bool idle)
 	limit = current_limit(session_held);
 	verdict = ReviewMyVerdict(false, &reason);
 
-	if (verdict == VERDICT_TERMINATE || (verdict == VERDICT_CANCEL && idle))
+	if (dying || verdict == VERDICT_TERMINATE || (verdict == VERDICT_CANCEL && idle))
 	{
 		ProcDiePending = QueryCancelPending = false;
 		LockErrorCleanup();
+
+		/* The verdict may have been dismissed too late. */
+		(void) LockMemoryAccounts();
+		reason = MyMemoryAccount->reason;
+		UnlockMemoryAccounts();
 		ReportTotalMemoryLimit(FATAL, &reason, NULL, 0);
 	}
 

@@ -53,8 +53,12 @@
 #define MAX_WATCH_MS		1000
 #define AUDIT_MS			1000
 
-/* While memory is short, the pool and the accounts are left alone for this long. */
+/*
+ * While memory is short, the pool and the accounts are left alone for this long, or
+ * as long as they took.  With no relief in sight, the pause is so many times longer.
+ */
 #define PAUSE_MS			10
+#define LONG_PAUSE_FACTOR	10
 
 /* The longest waits for room.  A session that is to end may need the postmaster. */
 #define SESSION_WAIT_MS		5000
@@ -193,7 +197,7 @@ relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
 	relief = StopLargestSession(largest, reading, refusable && (request->size > MEMORY_SLACK || reading->urgent));
 
 	end = MemoryClock();
-	pause_ends = end + Max(PAUSE_MS, end - start);
+	pause_ends = end + Max(PAUSE_MS, end - start) * (relief == RELIEF_NONE ? LONG_PAUSE_FACTOR : 1);
 	last_relief = (relief == RELIEF_NONE) ? RELIEF_NONE : RELIEF_COMING;
 	return relief;
 }

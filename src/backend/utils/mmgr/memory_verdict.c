@@ -28,6 +28,9 @@
 /* How long a session has to start giving memory back */
 #define GRACE_MS		2000
 
+/* If a session has been left alone this long after its error, the shortage is over. */
+#define FORGET_MS		10000
+
 /* A session has shrunk once it has given back this fraction, and twice the slack. */
 #define SHRINK_DIVISOR	16
 
@@ -66,7 +69,8 @@ set_verdict(MemoryAccount *account, MemoryVerdict verdict, const MemoryReading *
 {
 	account->reason = *reason;
 	account->verdict_bytes = account->last_bytes = account->tally;
-	account->deadline = MemoryClock() + GRACE_MS;
+	account->passed_at = MemoryClock();
+	account->deadline = account->passed_at + GRACE_MS;
 	pg_atomic_write_u32(&account->verdict, verdict);
 }
 
@@ -124,7 +128,7 @@ review_deadlines(dlist_head *accounts)
 		}
 
 		/* It may have been in no state to act on the last signal. */
-		if (verdict_of(account) == VERDICT_CANCEL)
+		if (verdict_of(account) != VERDICT_CANCELED)
 			AlertMemoryAccount(account);
 		pending |= now < account->deadline;
 	}
@@ -171,7 +175,7 @@ StopLargestSession(pid_t expected, const MemoryReading *reason, bool refusable)
 
 	TallyMemoryAccounts(true);
 	largest = find_largest(accounts);
-	mine = MyMemoryAccount != NULL && MyMemoryAccount->leader == largest;
+	mine = largest != NULL && MyMemoryAccount != NULL && MyMemoryAccount->leader == largest;
 
 	if ((largest ? largest->pid : 0) != expected || (pending && !(mine && verdict_of(largest) != VERDICT_NONE)))
 	{
@@ -213,7 +217,8 @@ ReviewMyVerdict(bool idle, MemoryReading *reason)
 
 	(void) LockMemoryAccounts();
 	TallyMemoryAccounts(false);
-	if (verdict_of(account) != VERDICT_TERMINATE && has_shrunk(account))
+	if (has_shrunk(account) ||
+		(verdict_of(account) == VERDICT_CANCELED && MemoryClock() - account->passed_at >= FORGET_MS))
 		pg_atomic_write_u32(&account->verdict, VERDICT_NONE);
 	else if (idle && verdict_of(account) == VERDICT_CANCELED)
 	{

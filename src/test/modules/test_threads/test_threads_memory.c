@@ -63,6 +63,8 @@ test_threads_take(PG_FUNCTION_ARGS)
 		take_briefly(size);
 	else if (strcmp(how, "for good") == 0)
 		(void) MemoryContextAllocZero(TopMemoryContext, size);
+	else if (strcmp(how, "until the end") == 0)
+		(void) MemoryContextAllocZero(TopTransactionContext, size);
 	else if (strcmp(how, "untouched") == 0)
 		(void) MemoryContextAlloc(TopMemoryContext, size);
 	else if (strcmp(how, "if possible") == 0)

@@ -23,6 +23,8 @@ my $node = ThreadTest::Cluster->create(
 autovacuum = off
 jit = off
 log_statement = none
+max_wal_senders = 1
+wal_level = replica
 total_memory_limit = 100MB
 });
 $node->start;
@@ -50,6 +52,10 @@ is($large->query(take('if possible', 150) . ', pg_sleep(0)'), 'f|', 'MCXT_ALLOC_
 is($large->query(take('briefly', $_)), 't', "what is pooled makes way for $_ MB") for 50, 60, 70;
 is($node->query(take('untouched', 40) . ' FROM generate_series(1, 5)'),
 	join("\n", ('t') x 5), 'memory that is not touched does not count');
+
+is( $node->query(
+		q{CREATE TABLE wide AS SELECT repeat(repeat('x', 1000), n) FROM generate_series(26000, 26000) n}),
+	'', 'nor does most of a buffer for compression');
 
 # The one who asks is not the largest.
 my $hold = q{SELECT octet_length(s), pg_sleep(1000), octet_length(s)
@@ -87,6 +93,18 @@ wait_until('the worker sleeps',
 	sub { $small->query_safe(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND leader_pid > 0}) });
 is($small->query(take('briefly', 40)), 't', 'a smaller session gets its memory');
 like($large->answer, $canceled, 'from a parallel worker, through its leader');
+
+# A commit that waits for a standby outlasts the deadline, and is not cut short.
+$node->append_conf('postgresql.conf', "synchronous_standby_names = 'none'\nsynchronous_commit = local");
+$node->reload_and_wait;
+$node->query('CHECKPOINT');    # the checkpointer publishes the setting
+$large = $node->session;
+$node->block($large,
+	'SET synchronous_commit = on; DROP TABLE wide; ' . take('until the end', 70), 'SyncRep');
+like($small->query(take('briefly', 40)), $canceled, 'a commit gives way to no one');
+$node->append_conf('postgresql.conf', "synchronous_standby_names = ''");
+$node->reload;
+is($large->answer . $large->notices . $large->query('SELECT 1'), 't1', 'and its session goes on');
 
 like($node->session->query(take('from the heap', 120) . ', pg_sleep(1000)'),
 	$canceled, 'a session that grows in a library is found');
@@ -181,6 +199,15 @@ foreach my $resource (qw(data as))
 	}
 	like($answer, $terminated, "--$resource: a session that keeps hoarding ends");
 	is_deeply(\@failures, [], "--$resource: no one else fails");
+
+	my $refusal;
+	until ($refusal)
+	{
+		push @others, ThreadTest::Session->new($node);
+		$refusal = $others[-1]->send_startup(user => 'alice')->answer;
+	}
+	like($refusal, qr/^FATAL: only superusers/, "--$resource: stacks fill the server");
+	is($node->query('SELECT 1'), 1, "--$resource: and a superuser can log in");
 	$node->stop;
 }
 
