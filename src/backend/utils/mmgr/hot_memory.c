@@ -3,7 +3,7 @@
  * hot_memory.c
  *	  Prefetching the memory that a session is about to use.
  *
- * A short query touches over 300 cache lines of its session's own memory.  If
+ * A short query touches some 400 cache lines of its session's own memory.  If
  * many sessions take turns, those have left the processor's cache by the next
  * turn, and the query waits for them one by one as it follows pointers.  The
  * processor fetches them several times as fast if it is asked for all at once.
@@ -100,7 +100,11 @@ NoteHotMemory(const void *start, size_t size)
 			if (span == spans + MAX_SPANS)
 				return;
 			if (span == spans + num_spans)
-				spans[num_spans++] = (HotSpan) {.start = span_start};
+			{
+				span->start = span_start;
+				span->lines = 0;
+				num_spans++;
+			}
 		}
 		if ((span->lines & bit) == 0 && num_lines < MAX_LINES)
 		{
