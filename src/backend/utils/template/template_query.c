@@ -21,9 +21,11 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parser.h"
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -190,6 +192,36 @@ find_literal(const StmtText *stext, const Const *con, bool *negated)
 	return -1;
 }
 
+/* Does a raw parse tree have a cast to a type with modifiers? */
+static bool
+has_cast_with_typmod(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, TypeCast) && ((TypeCast *) node)->typeName->typmods != NIL)
+		return true;
+	return raw_expression_tree_walker(node, has_cast_with_typmod, context);
+}
+
+/*
+ * Might the parser have read the literal with a typmod that the Const no longer
+ * shows?  It passes one only to interval_in(), which reads "interval '5' hour"
+ * as five hours and not five seconds.  If the result is then assigned or cast
+ * to a plain interval, coerce_type_typmod() overwrites the typmod with -1.
+ */
+static bool
+typmod_may_be_lost(const TemplateDraft *draft, const Const *con)
+{
+	List	   *parsetrees;
+
+	if (con->consttype != INTERVALOID || con->consttypmod >= 0)
+		return false;
+
+	/* Parse analysis has scribbled on the original tree. */
+	parsetrees = raw_parser(draft->stext->string, RAW_PARSE_DEFAULT);
+	return has_cast_with_typmod(linitial_node(RawStmt, parsetrees)->stmt, NULL);
+}
+
 /* Work out where the value of a Const will come from next time. */
 static bool
 describe_const(TemplateDraft *draft, TemplateValue *value, const Const *con)
@@ -204,6 +236,8 @@ describe_const(TemplateDraft *draft, TemplateValue *value, const Const *con)
 
 		if (!draft->stext->rigid)
 		{
+			if (typmod_may_be_lost(draft, con))
+				return false;
 			value->source = VALUE_FROM_LITERAL;
 			value->number = gapno;
 			value->input_typmod = con->consttypmod;
@@ -521,6 +555,14 @@ TemplateExamineQuery(Query *query, const StmtText *stext)
 		if (stext->gaps[i].kind != GAP_COMMENT && !bms_is_member(i, draft->used_gaps))
 			return NULL;
 	}
+
+	/*
+	 * The executor will check this again, and raise the error.  But whether a
+	 * template is used can depend on the statistics, and must reveal nothing
+	 * to a role that may not read the columns.
+	 */
+	if (!ExecCheckOneRelPerms(linitial_node(RTEPermissionInfo, query->rteperminfos)))
+		return NULL;
 
 	return draft;
 }

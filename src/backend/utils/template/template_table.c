@@ -236,7 +236,7 @@ equality_selectivity(const PlanTemplate *tpl, const TemplateEquality *equality,
 										 Int16GetDatum(equality->attnum),
 										 BoolGetDatum(false));
 
-	/* If the user may not read the column, the plan will not be run. */
+	/* TemplateExamineQuery() has checked that the user may read the column. */
 	vardata.acl_ok = true;
 
 	selectivity = var_eq_const(&vardata, equality->opno, equality->collation,

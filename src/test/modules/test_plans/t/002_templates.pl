@@ -36,7 +36,8 @@ CREATE ROLE visitor;
 CREATE TYPE mood AS ENUM ('sad', 'ok');
 CREATE TABLE t (id int PRIMARY KEY, big bigint UNIQUE, code varchar(8) UNIQUE,
 	u uuid UNIQUE, n int, small smallint, price numeric(6,2), at timestamptz,
-	m mood, live boolean, gone date, twice int GENERATED ALWAYS AS (n * 2) STORED);
+	m mood, live boolean, gone date, span interval,
+	twice int GENERATED ALWAYS AS (n * 2) STORED);
 INSERT INTO t SELECT i, i + 5000000000, 'c' || i, md5(i::text)::uuid, i % 3, 0, 1,
 	'2020-01-01', 'ok', true FROM generate_series(-5, 1000) i;
 CREATE INDEX ON t (lower(code));
@@ -168,6 +169,15 @@ check('escapes in strings', 2,
 	'SET standard_conforming_strings = off',
 	simple(q{UPDATE t SET code = 'a\b?' WHERE id = ? RETURNING code}, 23, 24),
 	simple(q{UPDATE t SET code = 'ab?' WHERE id = ? RETURNING code}, 25, 26));
+
+# Zero reads the same with any unit, so the first statements give nothing away.
+check("unit of an interval in $_->[1]", $_->[0], qr/D 05:00:00/,
+	simple($_->[1], 0, 0, 0, 5))
+  for [ 0, q{UPDATE t SET span = interval '?' hour WHERE id = 30 RETURNING span} ],
+  [ 0, q{SELECT '?'::interval hour::interval FROM t WHERE id = 30} ],
+  [ 3, q{UPDATE t SET at = at + interval '?' hour WHERE id = 30 RETURNING at - timestamptz '2020-01-01'} ],
+  [ 3, q{UPDATE t SET span = interval '? hours' WHERE id = 30 AND gone IS NULL RETURNING span} ];
+
 check('input that depends on the clock', 3,
 	'BEGIN', simple(q{UPDATE t SET at = 'now' WHERE id = ?}, 31, 32), 'COMMIT',
 	'BEGIN', simple(q{UPDATE t SET at = 'now' WHERE id = ?}, 33, 34),
@@ -190,11 +200,17 @@ check('aborted transaction', 4, qr/transaction is aborted/,
 check('read-only transaction', 3, qr/read-only transaction/,
 	simple('DELETE FROM t WHERE id = 99?', 11, 12, 13), 'BEGIN READ ONLY',
 	'DELETE FROM t WHERE id = 1', 'ROLLBACK');
-check('privileges', 4, qr/denied for table t.*denied for schema other.* P15 /s,
+check('privileges', 3, qr/denied for table t.*denied for schema other.* P15 /s,
 	'SET ROLE visitor', simple('DELETE FROM t WHERE id = ?', 1, 2),
 	simple('SELECT n FROM other.t WHERE id = ?'),
 	elsewhere('REVOKE USAGE ON SCHEMA other FROM visitor'),
 	'SELECT n FROM other.t WHERE id = 1');
+check('statistics of a column that the role may not read', 3, qr/D v14\n.*denied for table pair/s,
+	'GRANT SELECT (tenant, id, v) ON pair TO visitor', 'SET ROLE visitor',
+	simple('SELECT v FROM pair WHERE tenant = 0 AND id = ?'),
+	elsewhere('REVOKE SELECT (tenant) ON pair FROM visitor'),
+	simple('SELECT v FROM pair WHERE tenant = 0 AND id = ?'),
+	unnamed('SELECT v FROM pair WHERE tenant = $1 AND id = 7', 0 .. 3));
 check('lock timeout', 3, qr/lock timeout.* P15 /,
 	simple($lookup), 'SET lock_timeout = 1',
 	elsewhere(q{BEGIN; LOCK t; PREPARE TRANSACTION 'p'}),
