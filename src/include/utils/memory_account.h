@@ -86,6 +86,7 @@ extern void AuditMemoryAccounts(void);
 
 /* memory_pressure.c */
 extern bool AdmitUnderTotalLimit(const MemoryRequest *request, int64 held, MemoryReading *reason);
+extern void WaitForMemoryRelief(void);
 extern bool AdmitLoginUnderTotalLimit(MemoryReading *reason);
 
 /* memory_verdict.c */
@@ -98,6 +99,7 @@ typedef enum MemoryRelief
 } MemoryRelief;
 
 extern int64 MemoryClock(void);
+extern void AlertLargeSessions(void);
 extern pid_t LargestMemoryAccount(void);
 extern MemoryRelief StopLargestSession(pid_t expected, const MemoryReading *reason, bool refusable);
 extern MemoryVerdict ReviewMyVerdict(bool idle, MemoryReading *reason);

@@ -310,7 +310,7 @@ ImposeMemoryLimits(bool am_superuser)
 }
 
 /*
- * Called when a session has dealt with a message from its client.
+ * Called when a session is about to be ready for a query.
  */
 void
 SettleMemoryAccount(void)
@@ -350,8 +350,8 @@ HandleMemoryLimitInterrupt(void)
 	interrupt_pending = InterruptPending = true;
 
 	/*
-	 * This ends the waits that a cancel does not, such as for the client.
-	 * But a slow commit is left to finish, and to free its memory.
+	 * This ends the waits that a cancel does not, such as for the client. But
+	 * a slow commit is left to finish, and to free its memory.
 	 */
 	if (pg_atomic_read_u32(&MyMemoryAccount->verdict) == VERDICT_TERMINATE &&
 		InterruptHoldoffCount == 0 && CritSectionCount == 0)
@@ -417,6 +417,9 @@ ProcessMemoryLimitInterrupt(bool idle)
 		NoteMemoryError(&reason, 0);
 		ReportTotalMemoryLimit(ERROR, &reason, NULL, 0);
 	}
+
+	if (!QueryCancelPending)
+		WaitForMemoryRelief();
 }
 
 #endif							/* USE_THREADED_SERVER */

@@ -13,7 +13,7 @@
  *
  * Past the limit, the pool gives back what is spare, and if that is not enough, the
  * largest session is stopped.  The others go on into the margin meanwhile, and wait
- * once they have used half of it.
+ * once they have used half of it, or if they ask for a large block.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -48,6 +48,9 @@
 #define SLOW_FILL_RATE		((int64) 256 * 1024)
 #define FAST_FILL_RATE		((int64) 4 * 1024 * 1024)
 
+/* A block is taken to be filled within this long, and more by its size. */
+#define LANDING_MS			1000
+
 /* How often the postmaster measures, and looks at the accounts */
 #define MIN_WATCH_MS		5
 #define MAX_WATCH_MS		1000
@@ -70,6 +73,9 @@ static pg_global pg_atomic_uint64 setting;
 
 static pg_global pg_atomic_uint64 step;
 
+/* No account has a block that is landing after this time. */
+static pg_global pg_atomic_uint64 all_landed_by;
+
 /* Signed.  It has a cache line to itself, since "step" is read often. */
 static pg_global union
 {
@@ -85,6 +91,7 @@ static pg_global pthread_mutex_t gauge_lock = PTHREAD_MUTEX_INITIALIZER;
 static pg_global int64 pause_ends;
 static pg_global MemoryRelief last_relief;
 static pg_global int64 ceilings_read_at;
+static pg_global int64 landing_bytes;	/* at the last measurement */
 
 /* How much of this thread's memory the headroom has paid for */
 static session_local int64 announced;
@@ -115,9 +122,55 @@ InitMemoryPressure(void)
 {
 	pg_atomic_init_u64(&setting, 0);
 	pg_atomic_init_u64(&step, MIN_STEP);
+	pg_atomic_init_u64(&all_landed_by, 0);
 	pg_atomic_init_u64(&headroom.bytes, 0);
 	InitMemoryGauge();
 	load_setting();
+}
+
+/*
+ * The kernel does not count a block until it is touched, so several sessions could
+ * be granted the last of the room.  A large block is therefore "landing" until its
+ * owner comes back for more, or has had ample time to fill it.
+ */
+static void
+begin_landing(const MemoryRequest *request)
+{
+	int64		landed_by;
+
+	if (request->touched < MEMORY_SLACK)
+		return;
+	landed_by = MemoryClock() + LANDING_MS + request->touched / SLOW_FILL_RATE;
+	pg_atomic_write_u64(&MyMemoryAccount->landed_by, landed_by);
+	pg_atomic_write_u64(&MyMemoryAccount->landing, request->touched);
+	(void) pg_atomic_monotonic_advance_u64(&all_landed_by, landed_by);
+}
+
+/*
+ * Add up those blocks.  What has been touched of them is counted twice, so the sum
+ * is only ever a reason to wait.
+ */
+static int64
+count_landing_bytes(void)
+{
+	int64		now = MemoryClock();
+	int64		bytes = 0;
+	dlist_head *accounts;
+	dlist_iter	iter;
+
+	if (now >= (int64) pg_atomic_read_u64(&all_landed_by))
+		return 0;
+
+	accounts = LockMemoryAccounts();
+	dlist_foreach(iter, accounts)
+	{
+		MemoryAccount *account = dlist_container(MemoryAccount, link, iter.cur);
+
+		if (now < (int64) pg_atomic_read_u64(&account->landed_by))
+			bytes += (int64) pg_atomic_read_u64(&account->landing);
+	}
+	UnlockMemoryAccounts();
+	return bytes;
 }
 
 /*
@@ -127,12 +180,17 @@ static MemoryReading
 measure(const MemoryRequest *request)
 {
 	int64		limit = (int64) pg_atomic_read_u64(&setting);
-	MemoryReading reading = ReadMemoryGauge(request, limit > 0 ? limit : NO_MEMORY_LIMIT,
-											AllSharedBytesHeld());
-	int64		share = reading.room / STEP_DIVISOR / MaxBackends;
-	uint64		new_step = pg_prevpower2_64(Min(Max(share, MIN_STEP), MAX_STEP));
+	MemoryReading reading;
+	int64		room;
+	uint64		new_step;
 
-	pg_atomic_write_u64(&headroom.bytes, reading.room / 2);
+	/* In this order, a block that lands meanwhile is not missed. */
+	landing_bytes = count_landing_bytes();
+	reading = ReadMemoryGauge(request, limit > 0 ? limit : NO_MEMORY_LIMIT, AllSharedBytesHeld());
+	room = Min(reading.room, reading.resident_room - landing_bytes);
+	new_step = pg_prevpower2_64(Min(Max(room / STEP_DIVISOR / MaxBackends, MIN_STEP), MAX_STEP));
+
+	pg_atomic_write_u64(&headroom.bytes, room / 2);
 	if (new_step != pg_atomic_read_u64(&step))
 		pg_atomic_write_u64(&step, new_step);
 	return reading;
@@ -175,7 +233,7 @@ relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
 	if (reading->room >= 0)
 		return RELIEF_NOT_NEEDED;
 
-	/* A caller that is large may be the one to stop, so it cannot go by that. */
+	/* A caller that may be the one to stop cannot go by the last result. */
 	start = MemoryClock();
 	if (start < pause_ends && !(refusable && MyBytesHeld() + request->size >= SMALL_SESSION_BYTES))
 		return last_relief;
@@ -203,34 +261,15 @@ relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
 }
 
 /*
- * The kernel does not count a block until it is touched, so two sessions could be
- * granted the last of the room.  Returns true if others' blocks may yet fill what
- * this one needs, and otherwise tells them of it.  The lock is held.
+ * Does this thread's session have a verdict to act on?  Others wait for that, so it
+ * must not wait for them.
  */
 static bool
-must_let_others_land(const MemoryRequest *request, const MemoryReading *reading)
+must_give_way(void)
 {
-	dlist_head *accounts = LockMemoryAccounts();
-	int64		now = MemoryClock();
-	int64		landing = 0;
-	dlist_iter	iter;
+	uint32		verdict = MyMemoryAccount ? pg_atomic_read_u32(&MyMemoryAccount->leader->verdict) : VERDICT_NONE;
 
-	dlist_foreach(iter, accounts)
-	{
-		MemoryAccount *account = dlist_container(MemoryAccount, link, iter.cur);
-
-		if (now < (int64) pg_atomic_read_u64(&account->landed_by))
-			landing += (int64) pg_atomic_read_u64(&account->landing);
-	}
-	UnlockMemoryAccounts();
-
-	pg_atomic_write_u64(&headroom.bytes, Min(reading->room, reading->resident_room - landing) / 2);
-	if (landing > reading->resident_room)
-		return true;
-
-	pg_atomic_write_u64(&MyMemoryAccount->landing, request->touched);
-	pg_atomic_write_u64(&MyMemoryAccount->landed_by, now + request->touched / SLOW_FILL_RATE);
-	return false;
+	return verdict == VERDICT_CANCEL || verdict == VERDICT_TERMINATE;
 }
 
 /*
@@ -249,10 +288,14 @@ make_room(const MemoryRequest *request, bool refusable, int max_wait_ms, MemoryR
 
 		pthread_mutex_lock(&gauge_lock);
 		relief = relieve(request, refusable, reading);
+		if (relief == RELIEF_COMING && must_give_way())
+			relief = RELIEF_FROM_CALLER;
 		if (relief == RELIEF_NOT_NEEDED)
-			wait = request->touched >= SMALL_SESSION_BYTES && must_let_others_land(request, reading);
+			wait = request->touched >= MEMORY_SLACK && landing_bytes > reading->resident_room;
 		else
-			wait = (relief == RELIEF_COMING && reading->urgent);
+			wait = relief == RELIEF_COMING && (reading->urgent || request->touched > MEMORY_SLACK);
+		if (relief == RELIEF_NOT_NEEDED && (!wait || waited_ms >= max_wait_ms))
+			begin_landing(request);
 		pthread_mutex_unlock(&gauge_lock);
 
 		if (!wait)
@@ -296,7 +339,10 @@ AdmitUnderTotalLimit(const MemoryRequest *request, int64 held, MemoryReading *re
 		return true;
 
 	if (spend_headroom(growth, request->size))
+	{
+		begin_landing(request);
 		admit = true;
+	}
 	else
 	{
 		MemoryRelief relief = make_room(request, true, SESSION_WAIT_MS, reason);
@@ -312,6 +358,19 @@ AdmitUnderTotalLimit(const MemoryRequest *request, int64 held, MemoryReading *re
 	if (admit)
 		announced += growth;
 	return admit;
+}
+
+/*
+ * A session can fill the blocks that it has without asking for more.  When memory is
+ * very short, large ones are interrupted to call this.
+ */
+void
+WaitForMemoryRelief(void)
+{
+	MemoryReading reading;
+
+	if ((int64) pg_atomic_read_u64(&headroom.bytes) < 0 && pg_atomic_read_u64(&setting) != 0)
+		(void) make_room(&no_request, false, SESSION_WAIT_MS, &reading);
 }
 
 /*
@@ -369,7 +428,8 @@ WatchMemory(int timeout)
 		{
 			MemoryReading reading;
 
-			(void) make_room(&no_request, false, 0, &reading);
+			if (make_room(&no_request, false, 0, &reading) != RELIEF_NOT_NEEDED && reading.urgent)
+				AlertLargeSessions();
 			interval = Min(Max(reading.room / FAST_FILL_RATE, MIN_WATCH_MS), MAX_WATCH_MS);
 		}
 		next_watch = now + interval;

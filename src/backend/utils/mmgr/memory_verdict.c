@@ -154,6 +154,25 @@ LargestMemoryAccount(void)
 }
 
 /*
+ * Interrupt the threads that held much when they last said.
+ */
+void
+AlertLargeSessions(void)
+{
+	dlist_head *accounts = LockMemoryAccounts();
+	dlist_iter	iter;
+
+	dlist_foreach(iter, accounts)
+	{
+		MemoryAccount *account = dlist_container(MemoryAccount, link, iter.cur);
+
+		if (account->stoppable && (int64) pg_atomic_read_u64(&account->held) >= SMALL_SESSION_BYTES)
+			AlertMemoryAccount(account);
+	}
+	UnlockMemoryAccounts();
+}
+
+/*
  * Do the next thing to get the server under a limit.
  *
  * "expected" is what LargestMemoryAccount() returned before the measurement.  If
