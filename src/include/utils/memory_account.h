@@ -98,6 +98,8 @@ typedef enum MemoryRelief
 	RELIEF_NONE,				/* no session can give way */
 } MemoryRelief;
 
+extern PGDLLIMPORT pg_global int MemoryGraceMs;
+
 extern int64 MemoryClock(void);
 extern void AlertLargeSessions(void);
 extern pid_t LargestMemoryAccount(void);

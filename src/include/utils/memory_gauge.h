@@ -50,6 +50,7 @@ typedef struct CgroupMemoryLimits
 	int64		memory;
 	int64		swap;
 	int64		both;
+	bool		incomplete;		/* did we fail to read a file? */
 } CgroupMemoryLimits;
 
 /* memory_cgroup.c */

@@ -121,12 +121,12 @@ MakeRoomInPool(size_t size)
 
 /*
  * Give back all that the pool and malloc() hold unused, but for what other threads
- * have at hand.  Any child thread can call this at any point.
+ * have at hand.  Any thread can call this at any point, the postmaster's too.
  */
 void
 ReleasePooledMemory(void)
 {
-	if (!UsingBlockPool)
+	if (BlockPoolCpus == 0)
 		return;
 
 	SweepPieces();

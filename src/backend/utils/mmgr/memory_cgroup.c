@@ -175,9 +175,10 @@ FindMemoryCgroup(const char *cgroup_file, const char *mountinfo_file, int *mount
 
 /*
  * Lower *limit to the number after a label in one of a group's files.  There may
- * be no such file, and it says "max" for no limit.
+ * be no such file, or none for us, and it says "max" for no limit.  Returns false
+ * after any other failure, such as a lack of descriptors.
  */
-static void
+static bool
 lower_limit(int64 *limit, const char *directory, int length, const char *name, const char *label)
 {
 	char		path[MAXPGPATH];
@@ -188,13 +189,14 @@ lower_limit(int64 *limit, const char *directory, int length, const char *name, c
 
 	snprintf(path, sizeof(path), "%.*s/%s", length, directory, name);
 	if ((fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
-		return;
+		return errno == ENOENT || errno == EACCES || errno == EPERM;
 	size = read(fd, contents, sizeof(contents) - 1);
 	close(fd);
 
 	contents[Max(size, 0)] = '\0';
 	if ((found = strstr(contents, label)) != NULL && isdigit((unsigned char) found[strlen(label)]))
 		*limit = Min(*limit, strtoi64(found + strlen(label), NULL, 10));
+	return size >= 0;
 }
 
 /*
@@ -204,7 +206,7 @@ lower_limit(int64 *limit, const char *directory, int length, const char *name, c
 CgroupMemoryLimits
 ReadCgroupMemoryLimits(const char *directory, int mount_length)
 {
-	CgroupMemoryLimits limits = {NO_MEMORY_LIMIT, NO_MEMORY_LIMIT, NO_MEMORY_LIMIT};
+	CgroupMemoryLimits limits = {NO_MEMORY_LIMIT, NO_MEMORY_LIMIT, NO_MEMORY_LIMIT, false};
 	int			end;
 
 	if (directory == NULL)
@@ -212,15 +214,15 @@ ReadCgroupMemoryLimits(const char *directory, int mount_length)
 	end = (int) strlen(directory);
 
 	/* Version 1 gives the least of all ancestors, even those that are hidden. */
-	lower_limit(&limits.memory, directory, end, "memory.stat", "hierarchical_memory_limit ");
-	lower_limit(&limits.both, directory, end, "memory.stat", "hierarchical_memsw_limit ");
+	limits.incomplete |= !lower_limit(&limits.memory, directory, end, "memory.stat", "hierarchical_memory_limit ");
+	limits.incomplete |= !lower_limit(&limits.both, directory, end, "memory.stat", "hierarchical_memsw_limit ");
 
 	for (int length = end; length >= mount_length; length--)
 	{
 		if (length == end || directory[length] == '/')
 		{
-			lower_limit(&limits.memory, directory, length, "memory.max", "");
-			lower_limit(&limits.swap, directory, length, "memory.swap.max", "");
+			limits.incomplete |= !lower_limit(&limits.memory, directory, length, "memory.max", "");
+			limits.incomplete |= !lower_limit(&limits.swap, directory, length, "memory.swap.max", "");
 		}
 	}
 	return limits;

@@ -33,6 +33,8 @@
 #include <unistd.h>
 
 #include "storage/high_fd.h"
+#include "storage/pg_shmem.h"
+#include "utils/guc.h"
 #include "utils/memory_gauge.h"
 #include "utils/memutils.h"
 
@@ -49,9 +51,12 @@ static static_singleton int status_fd = -1;
 static static_singleton char *cgroup_directory;
 static static_singleton int cgroup_mount_length;
 
+/* The main shared memory, unless it is in reserved huge pages */
+static static_singleton int64 main_shared_bytes;
+
 /* These are protected by the caller's lock. */
 static pg_global int64 machine_ceiling;
-static pg_global int64 cgroup_ceiling;
+static pg_global int64 cgroup_ceiling = NO_MEMORY_LIMIT;
 static pg_global int64 data_ceiling;
 static pg_global int64 address_ceiling;
 static pg_global char status[8192];
@@ -83,7 +88,8 @@ ReadMemoryCeilings(void)
 		swap = (int64) machine.totalswap * machine.mem_unit;
 	}
 	machine_ceiling = memory + swap;
-	cgroup_ceiling = Min(Min(cgroup.memory, memory) + Min(cgroup.swap, swap), cgroup.both);
+	if (!cgroup.incomplete)
+		cgroup_ceiling = Min(Min(cgroup.memory, memory) + Min(cgroup.swap, swap), cgroup.both);
 	data_ceiling = soft_rlimit(RLIMIT_DATA);
 	address_ceiling = soft_rlimit(RLIMIT_AS);
 }
@@ -99,6 +105,9 @@ InitMemoryGauge(void)
 	cgroup_directory = FindMemoryCgroup("/proc/self/cgroup", "/proc/self/mountinfo", &cgroup_mount_length);
 	MemoryContextSwitchTo(old_context);
 	ReadMemoryCeilings();
+
+	if (huge_pages_status != HUGE_PAGES_ON)
+		main_shared_bytes = strtoi64(GetConfigOption("shared_memory_size", false, false), NULL, 10) * 1024 * 1024;
 
 	if ((status_fd = open(STATUS_FILE, O_RDONLY | O_CLOEXEC)) >= 0)
 		status_fd = MoveDescriptorHigh(status_fd, 0);
@@ -167,11 +176,13 @@ ReadMemoryGauge(const MemoryRequest *request, int64 setting, int64 dynamic_share
 
 	/*
 	 * Shared buffers cost nothing until they are used, unlike dynamic
-	 * segments.
+	 * segments.  The kernel's figure counts a page once for each mapping, and
+	 * every thread may have its own of a System V segment or a file in
+	 * memory.  So we believe it only up to the size of the main segment.
 	 */
 	resident += dynamic_shared;
 	shared = status_bytes("\nRssShmem:");
-	shared -= Min(dynamic_shared, shared);
+	shared = Min(Max(shared - dynamic_shared, 0), main_shared_bytes);
 
 	apply_limit(&reading, MEMORY_BOUND_SETTING, setting, margin_for(setting), resident);
 

@@ -63,8 +63,11 @@
 #define PAUSE_MS			10
 #define LONG_PAUSE_FACTOR	10
 
-/* The longest waits for room.  A session that is to end may need the postmaster. */
-#define SESSION_WAIT_MS		5000
+/*
+ * The longest waits for room.  A session's covers both of the largest one's
+ * deadlines.  One that is to end may need the postmaster.
+ */
+#define SESSION_WAIT_MS		(MemoryGraceMs * 5 / 2)
 #define POSTMASTER_WAIT_MS	500
 #define POLL_MS				5
 
@@ -92,6 +95,7 @@ static pg_global int64 pause_ends;
 static pg_global MemoryRelief last_relief;
 static pg_global int64 ceilings_read_at;
 static pg_global int64 landing_bytes;	/* at the last measurement */
+static pg_global int64 next_turn;	/* see take_turn() */
 
 /* How much of this thread's memory the headroom has paid for */
 static session_local int64 announced;
@@ -197,32 +201,12 @@ measure(const MemoryRequest *request)
 }
 
 /*
- * Give the kernel what no one is using.
- */
-static void
-release_spare_memory(void)
-{
-	ReleaseRetiredStacks();
-
-#ifdef USE_BLOCK_POOL
-	if (!IsUnderPostmaster)
-	{
-		/* The postmaster's contexts do not use the pool, and this calls none. */
-		UsingBlockPool = true;
-		ReleasePooledMemory();
-		UsingBlockPool = false;
-		return;
-	}
-#endif
-	ReleasePooledMemory();
-}
-
-/*
  * Measure, and do what can be done at once if a request does not fit.  The lock is
- * held.  "refusable" says that the caller is a session that could do without.
+ * held.  "refusable" says that the caller is a session that could do without, and
+ * "polling" that it has been here before with this request.
  */
 static MemoryRelief
-relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
+relieve(const MemoryRequest *request, bool refusable, bool polling, MemoryReading *reading)
 {
 	int64		start;
 	int64		end;
@@ -233,9 +217,12 @@ relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
 	if (reading->room >= 0)
 		return RELIEF_NOT_NEEDED;
 
-	/* A caller that may be the one to stop cannot go by the last result. */
+	/*
+	 * A caller that may be the one to stop cannot go by the last result,
+	 * unless its request was known by then.
+	 */
 	start = MemoryClock();
-	if (start < pause_ends && !(refusable && MyBytesHeld() + request->size >= SMALL_SESSION_BYTES))
+	if (start < pause_ends && !(refusable && !polling && MyBytesHeld() + request->size >= SMALL_SESSION_BYTES))
 		return last_relief;
 
 	/* A container can be enlarged while it runs. */
@@ -246,7 +233,8 @@ relieve(const MemoryRequest *request, bool refusable, MemoryReading *reading)
 	}
 
 	largest = LargestMemoryAccount();
-	release_spare_memory();
+	ReleaseRetiredStacks();
+	ReleasePooledMemory();
 	*reading = measure(request);
 	if (reading->room >= 0)
 		return RELIEF_NOT_NEEDED;
@@ -273,6 +261,21 @@ must_give_way(void)
 }
 
 /*
+ * Sessions that have waited in vain for blocks to land must not all go on at once.
+ * Each leaves the one before it time to fill its block.  The lock is held.
+ */
+static bool
+take_turn(const MemoryRequest *request)
+{
+	int64		now = MemoryClock();
+
+	if (now < next_turn)
+		return false;
+	next_turn = now + request->touched / SLOW_FILL_RATE;
+	return true;
+}
+
+/*
  * Relieve the pressure, and wait for another session to give way if need be.
  */
 static MemoryRelief
@@ -284,28 +287,34 @@ make_room(const MemoryRequest *request, bool refusable, int max_wait_ms, MemoryR
 	/* By the clock, a pause of the whole server would use up the wait. */
 	for (int waited_ms = 0;; waited_ms += POLL_MS)
 	{
-		bool		wait;
+		bool		overdue = waited_ms >= max_wait_ms;
+		bool		wait = false;
 
 		pthread_mutex_lock(&gauge_lock);
-		relief = relieve(request, refusable, reading);
+		relief = relieve(request, refusable, waited_ms > 0, reading);
 		if (relief == RELIEF_COMING && must_give_way())
 			relief = RELIEF_FROM_CALLER;
-		if (relief == RELIEF_NOT_NEEDED)
-			wait = request->touched >= MEMORY_SLACK && landing_bytes > reading->resident_room;
-		else
-			wait = relief == RELIEF_COMING && (reading->urgent || request->touched > MEMORY_SLACK);
-		if (relief == RELIEF_NOT_NEEDED && (!wait || waited_ms >= max_wait_ms))
-			begin_landing(request);
+
+		if (relief == RELIEF_COMING && (reading->urgent || request->touched > MEMORY_SLACK))
+		{
+			if (overdue)
+				relief = RELIEF_NONE;
+			else
+				wait = true;
+		}
+
+		/* A block that is granted from the margin has to land too. */
+		if (relief == RELIEF_NOT_NEEDED || (relief == RELIEF_NONE && !reading->urgent))
+		{
+			wait = request->touched >= MEMORY_SLACK && landing_bytes > Max(reading->resident_room, 0) &&
+				!(overdue && take_turn(request));
+			if (!wait)
+				begin_landing(request);
+		}
 		pthread_mutex_unlock(&gauge_lock);
 
 		if (!wait)
 			break;
-		if (waited_ms >= max_wait_ms)
-		{
-			if (relief == RELIEF_COMING)
-				relief = RELIEF_NONE;
-			break;
-		}
 		pg_usleep(POLL_MS * 1000L);
 	}
 	errno = save_errno;

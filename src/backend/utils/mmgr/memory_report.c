@@ -31,6 +31,9 @@
 /* The least time between two dumps of all contexts */
 #define DUMP_INTERVAL_MS	60000
 
+/* A thread that has only begun holds less than this. */
+#define NEW_THREAD_BYTES	((Size) 16 * 1024 * 1024)
+
 /* All memory contexts of one name, or some other use of memory */
 typedef struct MemoryUse
 {
@@ -212,6 +215,15 @@ DumpContextsSparingly(void)
 {
 	uint64		now = (uint64) MemoryClock();
 	uint64		allowed = pg_atomic_read_u64(&next_dump);
+
+	/*
+	 * A new thread is not what used up the memory, so it leaves the turn to
+	 * another.  The mode is not enough to tell, as a worker without a
+	 * database stays in it.
+	 */
+	if (IsChildThread && IsInitProcessingMode() &&
+		MemoryContextMemAllocated(TopMemoryContext, true) < NEW_THREAD_BYTES)
+		return;
 
 	if (now >= allowed && pg_atomic_compare_exchange_u64(&next_dump, &allowed, now + DUMP_INTERVAL_MS))
 		MemoryContextStats(TopMemoryContext);

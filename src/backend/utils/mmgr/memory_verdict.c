@@ -25,8 +25,8 @@
 #include "portability/instr_time.h"
 #include "utils/memory_account.h"
 
-/* How long a session has to start giving memory back */
-#define GRACE_MS		2000
+/* How long a session has to start giving memory back.  Only tests change this. */
+pg_global int MemoryGraceMs = 2000;
 
 /* If a session has been left alone this long after its error, the shortage is over. */
 #define FORGET_MS		10000
@@ -70,7 +70,7 @@ set_verdict(MemoryAccount *account, MemoryVerdict verdict, const MemoryReading *
 	account->reason = *reason;
 	account->verdict_bytes = account->last_bytes = account->tally;
 	account->passed_at = MemoryClock();
-	account->deadline = account->passed_at + GRACE_MS;
+	account->deadline = account->passed_at + MemoryGraceMs;
 	pg_atomic_write_u32(&account->verdict, verdict);
 }
 
@@ -111,8 +111,8 @@ review_deadlines(dlist_head *accounts)
 			continue;
 
 		/* Time that has passed unwatched may be a pause of the whole server. */
-		if (now - last_review > GRACE_MS / 2 && account->deadline != 0)
-			account->deadline = Max(account->deadline, now + GRACE_MS / 2);
+		if (now - last_review > MemoryGraceMs / 2 && account->deadline != 0)
+			account->deadline = Max(account->deadline, now + MemoryGraceMs / 2);
 
 		if (now >= account->deadline && verdict_of(account) != VERDICT_TERMINATE && has_shrunk(account))
 		{
@@ -124,7 +124,7 @@ review_deadlines(dlist_head *accounts)
 		if (now >= account->deadline && account->tally <= account->last_bytes - MEMORY_SLACK)
 		{
 			account->last_bytes = account->tally;
-			account->deadline = now + GRACE_MS;
+			account->deadline = now + MemoryGraceMs;
 		}
 
 		/* It may have been in no state to act on the last signal. */

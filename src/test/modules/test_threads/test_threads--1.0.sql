@@ -106,5 +106,11 @@ CREATE FUNCTION test_threads_reply_trials(early_gain float8, late_gain float8,
 CREATE FUNCTION test_threads_take(how text, megabytes int) RETURNS bool
 	AS '$libdir/test_threads_memory' LANGUAGE C STRICT PARALLEL SAFE;
 
+CREATE FUNCTION test_threads_set_grace(milliseconds int) RETURNS void
+	AS '$libdir/test_threads_memory' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_threads_end_grace(pid int, canceled bool) RETURNS bool
+	AS '$libdir/test_threads_memory' LANGUAGE C STRICT;
+
 CREATE FUNCTION test_threads_cgroup_limits(cgroup_file text, mountinfo_file text) RETURNS text
 	AS '$libdir/test_threads_memory' LANGUAGE C STRICT;

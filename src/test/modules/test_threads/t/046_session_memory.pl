@@ -123,7 +123,7 @@ unlike(slurp_file($node->logfile), qr/Grand total/, 'a limit dumps no contexts')
 # Real shortage
 SKIP:
 {
-	skip 'a sanitizer cannot run out of memory', 2 if sanitized();
+	skip 'a sanitizer cannot run out of memory', 4 if sanitized();
 
 	my $pid = $node->server_pid;
 	my $limit = 1024 * (proc_status($pid, 'VmData') =~ s/ kB//r) + 100_000_000;
@@ -131,9 +131,13 @@ SKIP:
 
 	$session = $node->session;
 	system_or_bail('prlimit', "--pid=$pid", "--data=$limit:");
+	is( $session->query('SELECT test_threads_exhaust_in_init(0)'),
+		'ERROR: out of memory',
+		'the system refuses memory to a new thread');
+	unlike(slurp_file($node->logfile), qr/Grand total/, 'which dumps no contexts');
 	is( join('|', map { $session->query(take('briefly', 300)) } 1 .. 3),
 		join('|', ('ERROR: out of memory') x 3),
-		'the system refuses memory');
+		'the system refuses memory to a session');
 	system_or_bail('prlimit', "--pid=$pid", "--data=$before:");
 	is(scalar(() = slurp_file($node->logfile) =~ /Grand total/g), 1, 'which dumps the contexts once');
 }

@@ -45,6 +45,19 @@ sub set_limit
 
 my $small = $node->session;
 my $large = $node->session;
+my $control = $node->session;
+
+# The largest session's time runs out when we say so, however slow the machine.
+sub set_grace { return $control->query_safe("SELECT test_threads_set_grace($_[0])"); }
+
+sub end_grace
+{
+	my $sql = sprintf 'SELECT test_threads_end_grace(%d, %s)', $large->pid, $_[0];
+
+	return wait_until('the largest session has a deadline', sub { $control->query_safe($sql) eq 't' });
+}
+
+set_grace(600_000);
 
 like($large->query(take('briefly', 150)), $canceled, 'a request past the limit fails') for 1 .. 3;
 like($large->query(take('shared', 150)), $canceled, 'one for dynamic shared memory too');
@@ -75,14 +88,18 @@ $node->block(
 	$large, q{DO $$ BEGIN LOOP
 	  BEGIN PERFORM pg_sleep(1000); EXCEPTION WHEN out_of_memory THEN RAISE NOTICE 'caught'; END;
 	END LOOP; END $$}, 'PgSleep');
-is($small->query(take('briefly', 40)), 't', 'a smaller session gets its memory');
+$small->send_query(take('briefly', 40));
+end_grace('true');
+is($small->answer, 't', 'a smaller session gets its memory');
 like($large->answer, $terminated, 'from one that does not shrink');
 is($large->notices, 'NOTICE: caught', 'after one error');
 
 $large = $node->session;
 $large->query_safe(take('for good', 70));
 $node->block($large, q{SELECT repeat('x', 1000) FROM generate_series(1, 10000)}, 'ClientWrite');
-is($small->query(take('briefly', 40)), 't', 'a smaller session gets its memory');
+$small->send_query(take('briefly', 40));
+end_grace('false');
+is($small->answer, 't', 'a smaller session gets its memory');
 wait_until('the stuck session has ended', sub { !is_running($large->pid) });
 pass('from one whose client does not read');
 
@@ -101,13 +118,19 @@ $node->query('CHECKPOINT');    # the checkpointer publishes the setting
 $large = $node->session;
 $node->block($large,
 	'SET synchronous_commit = on; DROP TABLE wide; ' . take('until the end', 70), 'SyncRep');
+set_grace(100);
 like($small->query(take('briefly', 40)), $canceled, 'a commit gives way to no one');
 $node->append_conf('postgresql.conf', "synchronous_standby_names = ''");
 $node->reload;
 is($large->answer . $large->notices . $large->query('SELECT 1'), 't1', 'and its session goes on');
+set_grace(600_000);
 
-like($node->session->query(take('from the heap', 120) . ', pg_sleep(1000)'),
+$large = $node->session;
+like($large->query(take('from the heap', 120) . ', pg_sleep(1000)'),
 	$canceled, 'a session that grows in a library is found');
+like($large->answer, $terminated, 'and ends if it keeps the memory');
+wait_until('that session has ended', sub { !is_running($large->pid) });
+set_grace(2000);
 
 # No session is large enough to stop.
 set_limit('1MB');
@@ -121,6 +144,13 @@ is($small->query('CHECKPOINT'), '', 'nor a small session, nor the checkpointer')
 set_limit(0);
 is($node->query(take('briefly', 150), user => 'alice'), 't', 'a reload lifts the limit');
 
+# The error for a request that no machine can meet shows the default limit.
+set_limit(-1);
+my $default = sub { ($small->query(take('shared', 2**30)) =~ /\((\d+) MB\)$/)[0] };
+my $before = $default->();
+$small->query_safe(take('with aliases', 4));
+cmp_ok($before - $default->(), '<', 200, 'shared memory does not count once for each mapping');
+
 # Control groups, as imitated by ordinary files
 my $dir = PostgreSQL::Test::Utils::tempdir;
 my %files = (
@@ -132,7 +162,7 @@ my %files = (
 	'memory.max' => 1,
 	'v1/c/memory.stat' => "cache 1\nhierarchical_memory_limit 300\nhierarchical_memsw_limit 400",
 	'v1/memory.stat' => 'hierarchical_memory_limit 9223372036854771712');
-make_path("$dir/v 2/a/b", "$dir/v1/c");
+make_path("$dir/v 2/a/b", "$dir/v 2/d/memory.max", "$dir/v1/c");
 append_to_file("$dir/$_", "$files{$_}\n") foreach keys %files;
 
 sub cgroup_limits
@@ -156,11 +186,10 @@ is(cgroup_limits("0::/pod/a\n", '/pod'), '500 0 0', 'with only a part mounted');
 is(cgroup_limits("0::/pods/a\n", '/pod'), '0 0 0', 'with another part mounted');
 is(cgroup_limits("0::/a\n2:blkio,memory:/c\n1:cpu:/\n", '/'), '300 0 400', 'version 1 comes first');
 is(cgroup_limits("2:blkio,memory:/\n", '/'), '0 0 0', 'version 1 with no limit');
+is(cgroup_limits("0::/d\n", '/'), 'incomplete', 'a failure to read is not taken for no limit');
 $node->stop;
 
 # With the default under an rlimit, runaways fail while others work and log in.
-$node->append_conf('postgresql.conf', 'total_memory_limit = -1');
-
 my $grow = q{SELECT cardinality(array_agg(repeat('x', 100000) || n)) FROM generate_series(1, 100000) n};
 my $statement = q{SELECT '} . 'x' x 300_000 . q{'};
 
