@@ -9,8 +9,9 @@
  *
  * A session that holds its reply leaves it in the send buffer, adds it to its CPU's
  * batch, and sleeps.  The session that starts a batch sets its deadline.  The batch
- * is sent by the first session that comes to it after that, or else by the one that
- * started it, which sleeps no longer and never leaves it behind.
+ * is sent by the sessions that come to it after that, or else by the one that
+ * started it, which sleeps no longer and never leaves it behind.  They take one
+ * reply at a time, since the client that they wake often preempts them.
  *
  * A session does not leave HoldReply() while another could use its buffer or socket.
  * If it wakes early, it takes the reply back and sends it in the usual way.  It also
@@ -68,19 +69,26 @@ typedef struct HeldReply
 	const char *unsent;			/* these two are in the send buffer */
 	const char *end;
 
-	/* The session sets these, and whoever takes the batch then has "next". */
+	/* The session sets these, and whoever unlinks the reply clears the first. */
 	pg_atomic_uint32 listed;
-	uint32		next;
+	pg_atomic_uint32 next;
 }			pg_attribute_aligned(PG_CACHE_LINE_SIZE)
 HeldReply;
 
-/* Links are indexes in "replies" plus one.  A stale deadline does no harm. */
+/*
+ * A batch is a stack, whose links are indexes in "replies" plus one.  The upper half
+ * of "top" counts changes, so that one who has read it can tell that it is out of
+ * date even if the same reply is back on top.  A stale deadline does no harm.
+ */
 typedef struct ReplyBatch
 {
-	pg_atomic_uint32 newest;
+	pg_atomic_uint64 top;
 	pg_atomic_uint64 deadline;
 }			pg_attribute_aligned(PG_CACHE_LINE_SIZE)
 ReplyBatch;
+
+#define LINK_OF(top)			((uint32) (top))
+#define NEW_TOP(top, link)		((((top) | PG_UINT32_MAX) + 1) | (link))
 
 static static_singleton HeldReply *replies; /* by ProcNumber */
 static static_singleton ReplyBatch *batches;	/* by CPU */
@@ -103,7 +111,7 @@ InitHeldReplies(void)
 										PG_CACHE_LINE_SIZE, 0);
 	for (unsigned int i = 0; i < nbatches; i++)
 	{
-		pg_atomic_init_u32(&batches[i].newest, 0);
+		pg_atomic_init_u64(&batches[i].top, 0);
 		pg_atomic_init_u64(&batches[i].deadline, 0);
 	}
 
@@ -113,6 +121,7 @@ InitHeldReplies(void)
 	{
 		pg_atomic_init_u32(&replies[i].state, REPLY_NONE);
 		pg_atomic_init_u32(&replies[i].listed, 0);
+		pg_atomic_init_u32(&replies[i].next, 0);
 	}
 	SanitizerIgnoreRaces(batches, nbatches * sizeof(ReplyBatch));
 	SanitizerIgnoreRaces(replies, MaxBackends * sizeof(HeldReply));
@@ -156,30 +165,21 @@ send_for_other(HeldReply *reply)
 }
 
 /*
- * Send a batch, oldest first.  This thread's own reply must not be held.
+ * Send replies until a batch is empty.  This thread's own must not be held.
  */
 static void
 send_batch(ReplyBatch *batch)
 {
-	uint32		link = pg_atomic_exchange_u32(&batch->newest, 0);
-	uint32		oldest = 0;
+	uint64		top;
 
-	while (link != 0)
+	while (LINK_OF(top = pg_atomic_read_u64(&batch->top)) != 0)
 	{
-		HeldReply  *reply = &replies[link - 1];
-		uint32		older = reply->next;
+		HeldReply  *reply = &replies[LINK_OF(top) - 1];
 
+		pg_read_barrier();
+		if (!pg_atomic_compare_exchange_u64(&batch->top, &top, NEW_TOP(top, pg_atomic_read_u32(&reply->next))))
+			continue;
 		Assert(pg_atomic_read_u32(&reply->listed));
-		reply->next = oldest;
-		oldest = link;
-		link = older;
-	}
-
-	for (link = oldest; link != 0;)
-	{
-		HeldReply  *reply = &replies[link - 1];
-
-		link = reply->next;
 		send_for_other(reply);
 		pg_atomic_write_membarrier_u32(&reply->listed, 0);
 	}
@@ -191,15 +191,15 @@ send_batch(ReplyBatch *batch)
 static bool
 join_batch(ReplyBatch *batch, HeldReply *reply)
 {
-	uint32		newest = pg_atomic_read_u32(&batch->newest);
+	uint64		top = pg_atomic_read_u64(&batch->top);
 
 	pg_atomic_write_u32(&reply->listed, 1);
 	my_reply = reply;
 	pg_atomic_write_membarrier_u32(&reply->state, REPLY_HELD);
 	do
-		reply->next = newest;
-	while (!pg_atomic_compare_exchange_u32(&batch->newest, &newest, MyProcNumber + 1));
-	return newest == 0;
+		pg_atomic_write_u32(&reply->next, LINK_OF(top));
+	while (!pg_atomic_compare_exchange_u64(&batch->top, &top, NEW_TOP(top, MyProcNumber + 1)));
+	return LINK_OF(top) == 0;
 }
 
 /*
@@ -240,7 +240,7 @@ HoldReply(int64 now, int64 delay)
 	Assert(pg_atomic_read_u32(&reply->state) == REPLY_NONE);
 	INJECTION_POINT_LOAD("held-reply-sending");
 
-	overdue = pg_atomic_read_u32(&batch->newest) != 0 && now >= (int64) pg_atomic_read_u64(&batch->deadline);
+	overdue = LINK_OF(pg_atomic_read_u64(&batch->top)) != 0 && now >= (int64) pg_atomic_read_u64(&batch->deadline);
 	if (overdue)
 		send_batch(batch);
 	if (overdue || pg_atomic_read_membarrier_u32(&reply->listed) || !pq_peek_output(&reply->unsent, &reply->end))

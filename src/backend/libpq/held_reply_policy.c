@@ -51,6 +51,12 @@ session_local int debug_hold_replies = 0;
 /* While no replies are held, one in so many on a CPU looks at the clock. */
 #define CLOCK_INTERVAL		32
 
+/*
+ * Even a client that polls tends to block while it connects and prepares, and then
+ * serves no other connection.  So a session's first replies are never held.
+ */
+#define SETUP_REPLIES		4
+
 /* What makes a slice crowded */
 #define MIN_SESSIONS_PER_CPU	4
 #define MAX_IDLE_FRACTION		0.25
@@ -75,7 +81,7 @@ session_local int debug_hold_replies = 0;
  */
 #define CYCLE_FRACTION			0.55
 #define FIRST_CYCLE_FRACTION	0.4
-#define MAX_DELAY_NS			(4 * NS_PER_MS)
+#define MAX_DELAY_NS			(16 * NS_PER_MS)
 
 typedef struct ReplyCounts
 {
@@ -109,6 +115,7 @@ static pg_global ReplySlice slice;
 static pg_global ReplyJudge judge;
 
 static session_local uint32 my_last_slice;
+static session_local int my_setup_replies;
 
 /*
  * Called once, before there are threads.
@@ -321,6 +328,11 @@ ChooseReplyDelay(int64 *now)
 	}
 	if (!client_is_local(MyProcPort))
 		return 0;
+	if (my_setup_replies < SETUP_REPLIES)
+	{
+		my_setup_replies++;
+		return 0;
+	}
 
 	mine = &counts[(unsigned int) sched_getcpu() % ncounts];
 	if ((number = pg_atomic_read_u32(&slice.number)) != my_last_slice)

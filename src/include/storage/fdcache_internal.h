@@ -17,6 +17,7 @@
 
 #include "lib/ilist.h"
 #include "port/atomics.h"
+#include "storage/crowd_lock.h"
 #include "storage/fdcache.h"
 
 #define FDCACHE_CLOSED		PG_UINT32_MAX
@@ -41,7 +42,7 @@ struct FdCacheEntry
 	dlist_node	clock_node;
 
 	/* Held while the path is opened or forgotten */
-	pthread_mutex_t open_lock;
+	CrowdLock	open_lock;
 	uint64		device;			/* of the file that was last opened */
 	uint64		inode;
 

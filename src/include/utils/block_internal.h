@@ -128,7 +128,8 @@ extern size_t ShrinkSpareLargeBlocks(size_t bytes);
 extern void TrimLargeBlocks(void);
 
 /* block_mapping.c */
-extern void *MapBlockMemory(size_t size, size_t alignment);
+extern void InitBlockMappings(void);
+extern void *MapBlockMemory(size_t size, size_t alignment, bool apart);
 extern void *ExtendBlockMemory(void *start, size_t old_size, size_t size);
 extern void TruncateBlockMemory(void *start, size_t old_size, size_t size);
 extern void AdviseHugePages(void *start, size_t size, bool wanted);

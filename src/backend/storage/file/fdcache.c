@@ -273,7 +273,7 @@ FdCacheOpen(FdCacheHandle *handle, const char *path, int flags)
 		return -1;
 	}
 
-	pthread_mutex_lock(&entry->open_lock);
+	CrowdLockAcquire(&entry->open_lock);
 	if (!(flags & O_EXCL) && is_open_and_current(entry))
 		FdPinCountHit();
 	else
@@ -289,7 +289,7 @@ FdCacheOpen(FdCacheHandle *handle, const char *path, int flags)
 		else
 			install(entry, fd);
 	}
-	pthread_mutex_unlock(&entry->open_lock);
+	CrowdLockRelease(&entry->open_lock);
 
 	if (error != 0)
 	{
@@ -349,7 +349,7 @@ pin_after_miss(FdCacheEntry *entry, int flags, bool last_resort_ok)
 	int			error = 0;
 	int			fd;
 
-	pthread_mutex_lock(&entry->open_lock);
+	CrowdLockAcquire(&entry->open_lock);
 	fd = pin_if_open(entry);
 	if (fd < 0)
 	{
@@ -368,7 +368,7 @@ pin_after_miss(FdCacheEntry *entry, int flags, bool last_resort_ok)
 			install(entry, fd);
 		}
 	}
-	pthread_mutex_unlock(&entry->open_lock);
+	CrowdLockRelease(&entry->open_lock);
 
 	errno = error;
 	return fd;
@@ -394,10 +394,10 @@ static void
 forget_entry(FdCacheEntry *entry)
 {
 	/* The lock waits out a thread that has just opened the old file. */
-	pthread_mutex_lock(&entry->open_lock);
+	CrowdLockAcquire(&entry->open_lock);
 	close_entry(entry);
 	FdCacheNoteResize(entry);
-	pthread_mutex_unlock(&entry->open_lock);
+	CrowdLockRelease(&entry->open_lock);
 }
 
 /*

@@ -26,7 +26,7 @@
 
 typedef struct FdTablePartition
 {
-	pthread_mutex_t lock;
+	CrowdLock	lock;
 	void	   *tree;			/* for tsearch() */
 	dlist_head	entries;		/* the same, for walks that drop the lock */
 } FdTablePartition;
@@ -38,7 +38,7 @@ FdTableInit(void)
 {
 	for (int i = 0; i < NUM_FD_PARTITIONS; i++)
 	{
-		pthread_mutex_init(&partitions[i].lock, NULL);
+		CrowdLockInit(&partitions[i].lock);
 		dlist_init(&partitions[i].entries);
 	}
 }
@@ -78,7 +78,7 @@ add_entry(int number, const char *path)
 	pg_atomic_init_u32(&entry->sync_errno, 0);
 	pg_atomic_init_u32(&entry->sync_failures, 0);
 	pg_atomic_init_u32(&entry->sync_failures_handled, 0);
-	pthread_mutex_init(&entry->open_lock, NULL);
+	CrowdLockInit(&entry->open_lock);
 	pthread_mutex_init(&entry->sync_lock, NULL);
 	return entry;
 }
@@ -97,7 +97,7 @@ FdTableLookup(const char *path, bool create)
 	FdCacheEntry **found;
 	FdCacheEntry *entry = NULL;
 
-	pthread_mutex_lock(&partition->lock);
+	CrowdLockAcquire(&partition->lock);
 	found = tfind(&key, &partition->tree, compare_paths);
 	if (found)
 		entry = *found;
@@ -105,7 +105,7 @@ FdTableLookup(const char *path, bool create)
 		entry = add_entry(number, path);
 	if (entry)
 		entry->refcount++;
-	pthread_mutex_unlock(&partition->lock);
+	CrowdLockRelease(&partition->lock);
 
 	return entry;
 }
@@ -118,10 +118,10 @@ FdTableRetain(FdCacheEntry *entry)
 {
 	FdTablePartition *partition = &partitions[entry->partition];
 
-	pthread_mutex_lock(&partition->lock);
+	CrowdLockAcquire(&partition->lock);
 	Assert(entry->refcount > 0);
 	entry->refcount++;
-	pthread_mutex_unlock(&partition->lock);
+	CrowdLockRelease(&partition->lock);
 }
 
 void
@@ -129,7 +129,7 @@ FdTableRelease(FdCacheEntry *entry)
 {
 	FdTablePartition *partition = &partitions[entry->partition];
 
-	pthread_mutex_lock(&partition->lock);
+	CrowdLockAcquire(&partition->lock);
 	Assert(entry->refcount > 0);
 	if (--entry->refcount == 0)
 	{
@@ -138,7 +138,7 @@ FdTableRelease(FdCacheEntry *entry)
 		dlist_delete(&entry->table_node);
 		free(entry);
 	}
-	pthread_mutex_unlock(&partition->lock);
+	CrowdLockRelease(&partition->lock);
 }
 
 /*
@@ -152,7 +152,7 @@ next_in_directory(FdTablePartition *partition, FdCacheEntry *previous, const cha
 	dlist_node *node = previous ? &previous->table_node : &partition->entries.head;
 	FdCacheEntry *found = NULL;
 
-	pthread_mutex_lock(&partition->lock);
+	CrowdLockAcquire(&partition->lock);
 	while (found == NULL && dlist_has_next(&partition->entries, node))
 	{
 		FdCacheEntry *entry;
@@ -165,7 +165,7 @@ next_in_directory(FdTablePartition *partition, FdCacheEntry *previous, const cha
 			found->refcount++;
 		}
 	}
-	pthread_mutex_unlock(&partition->lock);
+	CrowdLockRelease(&partition->lock);
 
 	return found;
 }

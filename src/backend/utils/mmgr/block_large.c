@@ -331,10 +331,10 @@ AllocLargeBlock(size_t size, bool growing)
 		return block.start;
 
 	MakeRoomInPool(size);
-	if ((block.start = MapBlockMemory(size, 0)) == NULL)
+	if ((block.start = MapBlockMemory(size, 0, false)) == NULL)
 	{
 		ReleasePooledMemory();
-		if ((block.start = MapBlockMemory(size, 0)) == NULL)
+		if ((block.start = MapBlockMemory(size, 0, false)) == NULL)
 			return NULL;
 	}
 	SanitizerForbid(block.start, size);

@@ -3,6 +3,9 @@
  * block_mapping.c
  *	  The system calls with which the block pool gets memory.
  *
+ * Each of these calls locks the address space.  The kernel's lock wakes one waiter at
+ * a time, so threads wait their turn at one of ours instead; see crowd_lock.c.
+ *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * IDENTIFICATION
@@ -16,12 +19,32 @@
 
 #ifdef USE_BLOCK_POOL
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "storage/crowd_lock.h"
 #include "storage/pg_shmem.h"
 #include "utils/block_internal.h"
 #include "utils/block_sanitizer.h"
+
+static pg_global CrowdLock mapping_lock;
+
+static void
+init_mapping_lock(void)
+{
+	CrowdLockInit(&mapping_lock);
+}
+
+/*
+ * Called once, before there are threads.
+ */
+void
+InitBlockMappings(void)
+{
+	init_mapping_lock();
+	(void) pthread_atfork(NULL, NULL, init_mapping_lock);
+}
 
 /*
  * munmap() fails if it would split a mapping past vm.max_map_count.  The
@@ -37,24 +60,30 @@ unmap_memory(void *start, size_t size)
 /*
  * Map cleared memory, or return NULL.  The alignment is a power of two, or 0 if
  * that of a page will do.
+ *
+ * The kernel joins aligned mappings that follow each other, which saves on
+ * vm.max_map_count.  But for that it waits, with the address space locked, for any
+ * page fault in the earlier one.  "apart" leaves a gap instead.
  */
 void *
-MapBlockMemory(size_t size, size_t alignment)
+MapBlockMemory(size_t size, size_t alignment, bool apart)
 {
-	char	   *room = mmap(NULL, size + alignment, PROT_READ | PROT_WRITE,
-							MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	char	   *start = room;
+	char	   *room;
+	char	   *start;
 
-	if (room == MAP_FAILED)
-		return NULL;
-
-	if (alignment != 0)
+	CrowdLockAcquire(&mapping_lock);
+	start = room = mmap(NULL, size + alignment, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (room != MAP_FAILED && alignment != 0)
 	{
-		/* Keep the highest fit, which may merge with the previous mapping. */
-		start = (char *) TYPEALIGN_DOWN(alignment, room + alignment);
+		/* The previous mapping is usually just above. */
+		start = (char *) (apart ? TYPEALIGN(alignment, room) : TYPEALIGN_DOWN(alignment, room + alignment));
 		unmap_memory(room, start - room);
 		unmap_memory(start + size, room + alignment - start);
 	}
+	CrowdLockRelease(&mapping_lock);
+
+	if (room == MAP_FAILED)
+		return NULL;
 	SanitizerAddMapping(start, size);
 	return start;
 }
@@ -70,9 +99,12 @@ ExtendBlockMemory(void *start, size_t old_size, size_t size)
 	/* The sanitizers do not follow mremap(). */
 	return NULL;
 #else
-	void	   *moved = mremap(start, old_size, size, MREMAP_MAYMOVE);
+	void	   *moved;
 
 	Assert(size > old_size);
+	CrowdLockAcquire(&mapping_lock);
+	moved = mremap(start, old_size, size, MREMAP_MAYMOVE);
+	CrowdLockRelease(&mapping_lock);
 	return moved == MAP_FAILED ? NULL : moved;
 #endif
 }
@@ -85,7 +117,9 @@ TruncateBlockMemory(void *start, size_t old_size, size_t size)
 {
 	Assert(size <= old_size && size % getpagesize() == 0);
 	SanitizerRemoveMapping(start, old_size);
+	CrowdLockAcquire(&mapping_lock);
 	unmap_memory((char *) start + size, old_size - size);
+	CrowdLockRelease(&mapping_lock);
 	if (size > 0)
 		SanitizerAddMapping(start, size);
 }
@@ -100,7 +134,9 @@ AdviseHugePages(void *start, size_t size, bool wanted)
 {
 	if (huge_pages == HUGE_PAGES_OFF || getpagesize() != 4096)
 		wanted = false;
+	CrowdLockAcquire(&mapping_lock);
 	(void) madvise(start, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	CrowdLockRelease(&mapping_lock);
 }
 
 #endif							/* USE_BLOCK_POOL */

@@ -179,6 +179,7 @@ InitBlockPool(void)
 		return;
 
 	BlockPoolCpus = get_nprocs_conf();
+	InitBlockMappings();
 	InitBlockStacks();
 	InitBlockSegments();
 	InitLargeBlocks();

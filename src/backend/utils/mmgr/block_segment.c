@@ -31,6 +31,7 @@
 #include <unistd.h>
 
 #include "lib/ilist.h"
+#include "storage/crowd_lock.h"
 #include "utils/block_internal.h"
 #include "utils/block_sanitizer.h"
 #include "utils/memutils.h"
@@ -62,10 +63,20 @@ typedef enum SegmentKind
 /* From this size, malloc() would leave the end of a growing block untouched. */
 #define MIN_LAZY_BLOCK		KILOBYTES(128)
 
+/*
+ * A crowd of new sessions can find a group full all at once.  They do not need a
+ * segment each.  But one thread among hundreds gets too little CPU time to clear
+ * huge pages for all, so there may be one at work for so many that wait.
+ */
+#define WAITERS_PER_SEGMENT	8
+
 /* An estimate may read the two totals without the lock. */
 typedef struct SegmentGroup
 {
-	pthread_mutex_t lock;
+	CrowdLock	lock;
+	int			extending;		/* threads that are mapping a segment */
+	int			waiting;		/* threads that wait for one of those */
+	pg_atomic_uint32 extensions;	/* advances when one is done */
 	size_t		acquired_bytes; /* in blocks that have not been released */
 	size_t		dirty_bytes;	/* the sum of the segments' ndirty */
 
@@ -129,7 +140,7 @@ static void
 lock_group(SegmentGroup *group)
 {
 	Assert(locked_group == NULL);
-	pthread_mutex_lock(&group->lock);
+	CrowdLockAcquire(&group->lock);
 	locked_group = group;
 }
 
@@ -138,21 +149,29 @@ unlock_group(SegmentGroup *group)
 {
 	Assert(locked_group == group);
 	locked_group = NULL;
-	pthread_mutex_unlock(&group->lock);
+	CrowdLockRelease(&group->lock);
 }
 
 static void
 lock_all_groups(void)
 {
 	for (unsigned int i = 0; i < NUM_GROUPS; i++)
-		pthread_mutex_lock(&groups[i].lock);
+		CrowdLockAcquire(&groups[i].lock);
 }
 
 static void
 unlock_all_groups(void)
 {
 	for (unsigned int i = 0; i < NUM_GROUPS; i++)
-		pthread_mutex_unlock(&groups[i].lock);
+		CrowdLockRelease(&groups[i].lock);
+}
+
+static void
+unlock_in_child(void)
+{
+	for (unsigned int i = 0; i < NUM_GROUPS; i++)
+		groups[i].extending = groups[i].waiting = 0;
+	unlock_all_groups();
 }
 
 /*
@@ -164,10 +183,13 @@ InitBlockSegments(void)
 	groups = MemoryContextAllocAligned(TopMemoryContext, NUM_GROUPS * sizeof(SegmentGroup),
 									   PG_CACHE_LINE_SIZE, MCXT_ALLOC_ZERO);
 	for (unsigned int i = 0; i < NUM_GROUPS; i++)
-		pthread_mutex_init(&groups[i].lock, NULL);
+	{
+		CrowdLockInit(&groups[i].lock);
+		pg_atomic_init_u32(&groups[i].extensions, 0);
+	}
 
 	/* A child that an extension forks may call palloc(), as it may malloc(). */
-	(void) pthread_atfork(lock_all_groups, unlock_all_groups, unlock_all_groups);
+	(void) pthread_atfork(lock_all_groups, unlock_all_groups, unlock_in_child);
 }
 
 /*
@@ -373,9 +395,9 @@ kind_for(size_t size, bool growing)
  * Map a segment that has no free granules yet, or return NULL.
  */
 static PoolSegment *
-map_segment(SegmentGroup *group, SegmentKind kind)
+map_segment(SegmentGroup *group, SegmentKind kind, bool crowded)
 {
-	PoolSegment *segment = MapBlockMemory(SEGMENT_SIZE, SEGMENT_SIZE);
+	PoolSegment *segment = MapBlockMemory(SEGMENT_SIZE, SEGMENT_SIZE, crowded);
 
 	if (segment == NULL)
 		return NULL;
@@ -387,6 +409,38 @@ map_segment(SegmentGroup *group, SegmentKind kind)
 	segment->kind = kind;
 	segment->max_class = -1;
 	return segment;
+}
+
+/*
+ * Add a segment to a group, and return a block of it or NULL.  Releases the lock.
+ */
+static void *
+extend_and_unlock(SegmentGroup *group, SegmentKind kind, int class)
+{
+	PoolSegment *segment;
+	void	   *block = NULL;
+	bool		crowded = group->extending++ > 0 || group->waiting > 0;
+	bool		awaited;
+
+	unlock_group(group);
+	segment = map_segment(group, kind, crowded);
+	lock_group(group);
+	group->extending--;
+
+	if (segment != NULL)
+	{
+		mark_granules(segment, HEADER_GRANULES, USABLE_GRANULES, true);
+		set_dirty(segment, kind == SEGMENT_PLAIN ? 0 : USABLE_GRANULES);
+		set_max_class(segment, NUM_BLOCK_CLASSES - 1);
+		block = take_from_segment(segment, class);
+	}
+	pg_atomic_fetch_add_u32(&group->extensions, 1);
+	awaited = group->waiting > 0;
+	unlock_group(group);
+
+	if (awaited)
+		WakeAllSleepers(&group->extensions);
+	return block;
 }
 
 /*
@@ -411,36 +465,27 @@ AcquireBlock(int class, bool growing, bool extend)
 	size_t		size = BlockClassSize(class);
 	SegmentKind kind = kind_for(size, growing);
 	SegmentGroup *group = &groups[kind == SEGMENT_BULK ? BlockPoolCpu() : BlockPoolCpus];
-	PoolSegment *segment;
 	char	   *block;
 
 	lock_group(group);
-	block = take_block(group, kind, class);
+	while ((block = take_block(group, kind, class)) == NULL && extend &&
+		   group->waiting < group->extending * WAITERS_PER_SEGMENT)
+	{
+		uint32		extensions = pg_atomic_read_u32(&group->extensions);
+
+		group->waiting++;
+		unlock_group(group);
+		SleepWhileEqual(&group->extensions, extensions);
+		lock_group(group);
+		group->waiting--;
+	}
+	if (block == NULL && extend)
+		return extend_and_unlock(group, kind, class);
 	unlock_group(group);
 
 	/* Buffers that double side by side would each fill two old ones' pages. */
 	if (block != NULL && growing && size >= MIN_LAZY_BLOCK && ContextBytesHeld >= SEGMENT_SIZE)
 		discard_pages(block + size / 2, block + size);
-
-	if (block != NULL || !extend || (segment = map_segment(group, kind)) == NULL)
-		return block;
-
-	lock_group(group);
-
-	/* Many threads may have found the pool empty; one segment is enough. */
-	block = take_block(group, kind, class);
-	if (block == NULL)
-	{
-		mark_granules(segment, HEADER_GRANULES, USABLE_GRANULES, true);
-		set_dirty(segment, kind == SEGMENT_PLAIN ? 0 : USABLE_GRANULES);
-		set_max_class(segment, NUM_BLOCK_CLASSES - 1);
-		block = take_from_segment(segment, class);
-		segment = NULL;
-	}
-	unlock_group(group);
-
-	if (segment != NULL)
-		TruncateBlockMemory(segment, SEGMENT_SIZE, 0);
 	return block;
 }
 
