@@ -13,6 +13,8 @@
 #ifndef FDCACHE_INTERNAL_H
 #define FDCACHE_INTERNAL_H
 
+#ifdef USE_THREADED_SERVER
+
 #include <pthread.h>
 
 #include "lib/ilist.h"
@@ -84,5 +86,7 @@ FdCacheGrantCredit(FdCacheEntry *entry, uint32 credit)
 	if (pg_atomic_read_u32(&entry->credit) < credit)
 		pg_atomic_write_u32(&entry->credit, credit);
 }
+
+#endif							/* USE_THREADED_SERVER */
 
 #endif							/* FDCACHE_INTERNAL_H */

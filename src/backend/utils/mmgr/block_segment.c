@@ -34,6 +34,7 @@
 #include "storage/crowd_lock.h"
 #include "utils/block_internal.h"
 #include "utils/block_sanitizer.h"
+#include "utils/injection_point.h"
 #include "utils/memutils.h"
 
 #define SEGMENT_SIZE		MEGABYTES(2)
@@ -423,6 +424,7 @@ extend_and_unlock(SegmentGroup *group, SegmentKind kind, int class)
 	bool		awaited;
 
 	unlock_group(group);
+	INJECTION_POINT_CACHED("block-pool-extending", NULL);
 	segment = map_segment(group, kind, crowded);
 	lock_group(group);
 	group->extending--;
@@ -475,6 +477,7 @@ AcquireBlock(int class, bool growing, bool extend)
 
 		group->waiting++;
 		unlock_group(group);
+		INJECTION_POINT_CACHED("block-pool-waiting", NULL);
 		SleepWhileEqual(&group->extensions, extensions);
 		lock_group(group);
 		group->waiting--;

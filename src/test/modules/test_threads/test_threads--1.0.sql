@@ -42,6 +42,12 @@ CREATE FUNCTION test_threads_has_pool() RETURNS bool
 CREATE FUNCTION test_threads_block_classes() RETURNS float8
 	AS '$libdir/test_threads_scale' LANGUAGE C;
 
+CREATE FUNCTION test_threads_crowd(sessions int) RETURNS text
+	AS '$libdir/test_threads_scale' LANGUAGE C;
+
+CREATE FUNCTION test_threads_prepare_crowd() RETURNS void
+	AS '$libdir/test_threads_scale' LANGUAGE C;
+
 CREATE FUNCTION test_threads_keep_contexts(count int) RETURNS void
 	AS '$libdir/test_threads_scale' LANGUAGE C STRICT;
 

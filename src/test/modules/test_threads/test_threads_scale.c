@@ -26,6 +26,7 @@
 #include "utils/guc_tables.h"
 #include "utils/hot_memory.h"
 #include "utils/hsearch.h"
+#include "utils/injection_point.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/session_malloc.h"
@@ -98,6 +99,83 @@ test_threads_block_classes(PG_FUNCTION_ARGS)
 	}
 #endif
 	PG_RETURN_FLOAT8(worst);
+}
+
+#if defined(USE_BLOCK_POOL) && defined(USE_INJECTION_POINTS)
+
+/* How many sessions have come to test_threads_crowd(), and found the pool full? */
+static pg_global pg_atomic_uint32 crowd_ready;
+static pg_global pg_atomic_uint32 crowd_stopped;
+
+static session_local uint32 crowd_size;
+static session_local const char *stopped_at;
+
+extern PGDLLEXPORT void test_threads_pool_full(const char *name, const void *private_data, void *arg);
+
+static void
+wait_for_crowd(pg_atomic_uint32 *count)
+{
+	pg_atomic_fetch_add_u32(count, 1);
+	while (pg_atomic_read_u32(count) < crowd_size)
+		pg_usleep(1000);
+}
+
+/*
+ * The injection points' callback, which must not allocate.  No session of the crowd
+ * maps a segment until all have chosen whether to do so.
+ */
+void
+test_threads_pool_full(const char *name, const void *private_data, void *arg)
+{
+	if (crowd_size == 0 || stopped_at != NULL)
+		return;
+	stopped_at = name;
+	if (strcmp(name, "block-pool-extending") == 0)
+		wait_for_crowd(&crowd_stopped);
+	else
+		pg_atomic_fetch_add_u32(&crowd_stopped, 1);
+}
+#endif
+
+/*
+ * As one of so many sessions, take blocks until the pool is full, and return the
+ * injection point that this led to.  A server can do this once.
+ */
+PG_FUNCTION_INFO_V1(test_threads_crowd);
+Datum
+test_threads_crowd(PG_FUNCTION_ARGS)
+{
+#if defined(USE_BLOCK_POOL) && defined(USE_INJECTION_POINTS)
+	size_t		size = MAX_SEGMENT_BLOCK;
+	int			class = BlockClassFor(&size);
+	void	   *blocks[NUM_SLOTS];
+	int			count = 0;
+
+	INJECTION_POINT_LOAD("block-pool-extending");
+	INJECTION_POINT_LOAD("block-pool-waiting");
+	crowd_size = PG_GETARG_INT32(0);
+	wait_for_crowd(&crowd_ready);
+
+	while (stopped_at == NULL)
+	{
+		if (count == NUM_SLOTS || (blocks[count++] = AcquireBlock(class, false, true)) == NULL)
+			elog(ERROR, "could not fill the pool");
+	}
+	while (count > 0)
+		ReleaseBlock(blocks[--count], size);
+	PG_RETURN_TEXT_P(cstring_to_text(stopped_at));
+#else
+	PG_RETURN_NULL();
+#endif
+}
+
+PG_FUNCTION_INFO_V1(test_threads_prepare_crowd);
+Datum
+test_threads_prepare_crowd(PG_FUNCTION_ARGS)
+{
+	InjectionPointAttach("block-pool-extending", "test_threads_scale", "test_threads_pool_full", NULL, 0);
+	InjectionPointAttach("block-pool-waiting", "test_threads_scale", "test_threads_pool_full", NULL, 0);
+	PG_RETURN_VOID();
 }
 
 /*

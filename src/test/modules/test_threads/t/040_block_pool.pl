@@ -50,6 +50,22 @@ sub memory_returns
 cmp_ok($main->query_safe('SELECT test_threads_block_classes()'),
 	'<', 6.25, 'no size is rounded up by more than a sixteenth');
 
+SKIP:
+{
+	skip 'needs injection points', 2 if $ENV{enable_injection_points} ne 'yes';
+
+	# Eight sessions wait for each that maps a segment.
+	$main->query_safe('SELECT test_threads_prepare_crowd()');
+	my @crowd = map { $node->session } 1 .. 10;
+	$_->send_query('SELECT test_threads_crowd(10)') foreach @crowd;
+	my @stops = map { $_->answer } @crowd;
+	is(scalar(grep { /^block-pool-/ } @stops),
+		10, 'all of a crowd that finds the pool full get their blocks');
+	like(scalar(grep { /extending/ } @stops),
+		qr/^[12]$/, 'few of them map a segment');
+	$_->quit foreach @crowd;
+}
+
 my $before = $node->usage($main)->{heap};
 my @sessions =
   map { $node->session->send_query("SELECT test_threads_churn($_, 2000)") }
