@@ -62,8 +62,9 @@ close_file(void *arg)
 {
 	ElfFile    *file = arg;
 
+	/* ThreadSanitizer forgets the accesses to whole pages only. */
 	if (file->data)
-		munmap(file->data, file->stat.st_size);
+		munmap(file->data, TYPEALIGN(getpagesize(), file->stat.st_size));
 	if (file->fd >= 0)
 		close(file->fd);
 }

@@ -120,7 +120,9 @@ UnmapInstance(ScopeEntry *entry)
 {
 	if (entry->base == NULL)
 		return;
-	munmap(entry->base, entry->library->size);
+
+	/* ThreadSanitizer forgets the accesses to whole pages only. */
+	munmap(entry->base, TYPEALIGN(getpagesize(), entry->library->size));
 	pg_atomic_fetch_sub_u32(&entry->library->instances, 1);
 }
 
