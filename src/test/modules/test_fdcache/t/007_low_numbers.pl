@@ -25,10 +25,12 @@ $node->query(
 	q{CREATE EXTENSION file_fdw;
 	  CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
 	  CREATE FOREIGN TABLE lines (n int) SERVER files OPTIONS (filename 'lines');
-	  CREATE TABLE parts (n int) PARTITION BY LIST (n);
-	  DO $$ BEGIN FOR i IN 1 .. 1100 LOOP
-	      EXECUTE format('CREATE TABLE p%s PARTITION OF parts FOR VALUES IN (%s)', i, i);
-	  END LOOP; END $$});
+	  CREATE TABLE parts (n int)});
+
+# Partitions would take quadratic time, and one statement could time out.
+my $setup = $node->session;
+$setup->query_safe("CREATE TABLE p$_ () INHERITS (parts)") foreach 1 .. 1100;
+$setup->quit;
 $node->stop;
 
 sub start_with_limit

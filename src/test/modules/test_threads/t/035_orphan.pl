@@ -30,8 +30,7 @@ my $supervisor = $node->supervisor_pid;
 my $server = $node->server_pid;
 
 my $busy = $node->session;
-$busy->send_query("DO 'BEGIN RAISE NOTICE ''spinning''; LOOP END LOOP; END'")
-  ->read_message;
+$busy->send_query($busy_loop)->read_message;
 
 my $trigger = $node->session;
 my $checkpointer = $node->pid_of('checkpointer');
