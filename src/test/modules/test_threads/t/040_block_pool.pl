@@ -73,8 +73,12 @@ my @sessions =
 like($_->answer, qr/^1\d\d\d$/, 'random chunks keep their contents')
   foreach @sessions;
 $_->quit foreach @sessions;
-cmp_ok($node->usage($main)->{heap} - $before,
-	'<', 500_000, 'all of them are freed');
+
+# Blocks count as used while the background writer is giving them back.
+ok( wait_until(
+		'the chunks are freed',
+		sub { $node->usage($main)->{heap} - $before < 500_000 }),
+	'all of them are freed');
 memory_returns('their memory goes back');
 
 is( $main->query_safe(
