@@ -53,9 +53,11 @@ my ($idle, $idle_pid) = session_of('bob');
 
 # Rows, with more of them than a reader makes room for at first
 my @crowd = map { $node->raw_connect } 1 .. ($threaded ? 20 : 0);
+my $untracked = $threaded ? '' : 'peak_memory_bytes';
 ok( $node->poll_query_until(
-		'postgres', q{
-	SELECT bool_and(t IS NOT NULL)
+		'postgres', qq{
+	SELECT bool_and(NOT jsonb_path_exists(to_jsonb(t) - '$untracked', '\$.* ? (\@ == null)')
+	  AND t.pid IS NOT NULL)
 	FROM pg_stat_activity LEFT JOIN pg_threads t USING (pid)}),
 	'each row of pg_stat_activity has a complete row');
 
